@@ -1,18 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 """The PMU model by itself, on the stock kernel, against loops whose every state is known."""
+import re
 import shutil
 
 import pytest
 
-from precise import abi, cache, lab, sampler
+from precise import abi, cache, lab, perf, programs, sampler
 from precise.abi import REGS_INTR, Attr
+from precise.host import output
 from precise.sampler import Job
 
 INSTRUCTIONS = 1
 # The "push" loop: each instruction's offset, and the next one's.
 PUSH, POP, DEC, JNZ = 0, 1, 2, 5
 NEXT = {PUSH: POP, POP: DEC, DEC: JNZ, JNZ: PUSH}
-PEBS = ("skylake", "icelake", "arch")
+PEBS = ("haswell", "skylake", "icelake", "sierraforest", "hybrid", "arch")
+MSR_FULL_PMC0, MSR_FIXED0 = 0x4c1, 0x309
+INVERT, MASK_SHIFT = 1 << 23, 24
 
 
 def in_loop(outcome, address):
@@ -34,7 +38,7 @@ def test_counts_are_exact(stock, tmp_path, pmu):
 def test_record_has_both_ips_and_the_registers_after(stock, tmp_path, pmu):
     period = 1001
     jobs = [Job("push", (Attr(REGS_INTR, level, period),), 50000) for level in (1, 2)]
-    for outcome in sampler.run(lab.Guest(stock, pmu, (9, 9)), jobs, tmp_path):
+    for outcome in sampler.run(lab.Guest(stock, pmu, (9, 9), cpus=1), jobs, tmp_path):
         samples = [sample for sample in outcome.samples() if in_loop(outcome, sample.ip)]
         assert len(samples) > 190
         top, positions = max(sample.intr["sp"] for sample in samples), []
@@ -46,6 +50,78 @@ def test_record_has_both_ips_and_the_registers_after(stock, tmp_path, pmu):
             assert regs["dx"] == regs["cx"] + (at != POP)
             positions.append(4 * -(regs["cx"] + (at in (DEC, JNZ))) + [*NEXT].index(at))
         assert {b - a for a, b in zip(positions, positions[1:])} == {period}
+
+
+def test_driver_finds_each_format(stock, tmp_path):
+    formats = {"core2": "fmt0-", "ivybridge": "fmt1+", "haswell": "fmt2+", "skylake": "fmt3+",
+               "sierraforest": "fmt5+", "hybrid": "fmt6+"}
+    for pmu, name in formats.items():
+        assert f"PEBS {name}" in lab.run(lab.Guest(stock, pmu), ["dmesg"], tmp_path).stdout
+
+
+def test_hybrid_cpus_differ(stock, tmp_path):
+    script = ("cat /sys/bus/event_source/devices/cpu_[ca]*/cpus; for cpu in 0 1; do "
+              "dd if=/dev/cpu/$cpu/msr bs=8 count=1 "
+              "skip=$((0x345)) iflag=skip_bytes | od -An -tu1 -j1 -N1; done")
+    atom, core, *capabilities = map(int, lab.run(lab.Guest(stock, "hybrid"), ["sh", "-c", script],
+                                                 tmp_path).stdout.split())
+    assert (core, atom) == (0, 1) and [byte & 0xf for byte in capabilities] == [6, 5]
+
+
+def test_fault_like_record_has_the_registers_before(stock, tmp_path):
+    jobs = [Job("push", (Attr(REGS_INTR, level, 1001),), 50000) for level in (1, 2)]
+    for outcome in sampler.run(lab.Guest(stock, "core2", (9, 9)), jobs, tmp_path):
+        samples = [sample for sample in outcome.samples() if in_loop(outcome, sample.ip)]
+        top = max(sample.intr["sp"] for sample in samples)
+        assert len(samples) > 150
+        assert {sample.ip - outcome.measured for sample in samples} == {*NEXT}
+        for sample in samples:
+            at = sample.ip - outcome.measured
+            assert sample.intr["sp"] == top - 8 * (at == POP)
+            assert sample.intr["dx"] == sample.intr["cx"] + (at != DEC)
+
+
+def test_fused_pair_retires_as_one(stock, tmp_path):
+    """Its sample names the first half, and both the record and the PMI come after the second."""
+    job = Job("push", (Attr(REGS_INTR | abi.CALLCHAIN, period=1001),), 100000)
+    outcome, = sampler.run(lab.Guest(stock, "icelake", fuse=True), [job], tmp_path)
+    steps = [(sample.ip - outcome.measured, sample.user_chain[0] - outcome.measured)
+             for sample in outcome.samples() if in_loop(outcome, sample.ip)]
+    assert 295 < len(steps) <= 300 and {*steps} == {(PUSH, POP), (POP, DEC), (DEC, PUSH)}
+
+
+def test_format_6_snapshots_the_counters_of_a_group(stock, tmp_path):
+    """Read at the PMI instead, the second counter would include the varying skid."""
+    tool = perf.build(stock=True)
+    lab.run(lab.Guest(stock, "hybrid", (0, 200), cpus=1), [
+        tool, "record", "-q", "--no-buildid", "--no-bpf-event", "-c", "5000", "-e",
+        "{cpu_core/cycles/ppu,cpu_core/instructions/u}:S", programs.workload("chains"), "20000"],
+        tmp_path)
+    listing = output(tool, "script", "-i", tmp_path / "perf.data", "-F", "period,event")
+    periods = re.findall(r"(\d+) +\S*instructions", listing)
+    assert len(periods) > 100 and {*periods} == {"5000"}
+
+
+def test_counter_mask(stock, tmp_path):
+    """Every cycle retires exactly one instruction."""
+    counts = {1 << MASK_SHIFT: True, 2 << MASK_SHIFT: False, INVERT: True,
+              1 << MASK_SHIFT | INVERT: False, 2 << MASK_SHIFT | INVERT: True}
+    jobs = [Job("count", (Attr(precise=0, period=0, type=abi.TYPE_RAW, config=0xc0 | bits),), 1000)
+            for bits in counts]
+    for outcome, counted in zip(sampler.run(lab.Guest(stock), jobs, tmp_path), counts.values()):
+        assert 2000 < outcome.measured < 2050 if counted else outcome.measured == 0
+
+
+@pytest.mark.parametrize("pmu, msrs", [("skylake", (MSR_FULL_PMC0, MSR_FULL_PMC0 + 3, MSR_FIXED0)),
+                                       ("arch", (0x1900, 0x1980))])
+def test_counter_write_beyond_its_width_faults(stock, tmp_path, pmu, msrs):
+    for bits in (48, 49):
+        (tmp_path / str(bits)).write_bytes(((1 << bits) - 1).to_bytes(8, "little"))
+    script = "".join(f"dd if={bits} of=/dev/cpu/0/msr bs=8 seek={msr} oflag=seek_bytes "
+                     "conv=notrunc; echo $?\n" for msr in msrs for bits in (48, 49))
+    result = lab.run(lab.Guest(stock, pmu), ["sh", "-c", script], tmp_path)
+    assert result.stdout.split() == ["0", "1"] * len(msrs)
+    assert result.stderr.count("Input/output error") == len(msrs)
 
 
 @pytest.mark.parametrize("skid", (0, 1, 7, 202))

@@ -69,6 +69,17 @@ static bool counts_instructions(CPUX86State *env, uint64_t select)
                                 : event == 0x3c || event == 0xc2);
 }
 
+/* Whether a cycle counts in which the selected event happens, or does not. */
+static bool cycle_counts(uint64_t select, bool happened)
+{
+    uint8_t threshold = select >> SELECT_MASK_SHIFT;
+
+    if (!threshold) {
+        return happened;
+    }
+    return (happened >= threshold) == !(select & SELECT_INVERT);
+}
+
 /* Return the privilege levels in which a counter is running. */
 static unsigned running_modes(CPUX86State *env, int index)
 {
@@ -79,9 +90,11 @@ static unsigned running_modes(CPUX86State *env, int index)
         return 0;
     }
     select = pmu_counter_select(&env->pmu, index);
-    if (!(select & SELECT_ENABLE) ||
-        !(counts_instructions(env, select) ||
-          pmu_counter_access(env, index) >= 0)) {
+    if (!(select & SELECT_ENABLE)) {
+        return 0;
+    }
+    if (pmu_counter_access(env, index) < 0 &&
+        !cycle_counts(select, counts_instructions(env, select))) {
         return 0;
     }
     return (select & SELECT_KERNEL ? BIT(PMU_KERNEL) : 0) |
@@ -109,7 +122,7 @@ static void overflow(CPUX86State *env, const PMUBoundary *at, int index)
     }
     env->pmu.global_status |= pmu_counter_bit(index);
     if (pmu_counter_select(&env->pmu, index) & SELECT_INTERRUPT) {
-        pmu_truth_record(env, at, 'O', index);
+        pmu_truth_record(env, pmu_regs(env, at), 'O', index);
         pmu_raise(env, PMU_LINE_COUNTER);
     }
 }
@@ -117,6 +130,8 @@ static void overflow(CPUX86State *env, const PMUBoundary *at, int index)
 void pmu_counters_retire(CPUX86State *env, const PMUBoundary *at,
                          const int32_t *retired)
 {
+    uint32_t overflowed = 0;
+
     for (int i = 0; i < PMU_COUNTERS; i++) {
         PMUCounter *counter = &env->pmu.counter[i];
         unsigned modes = running_modes(env, i);
@@ -126,7 +141,8 @@ void pmu_counters_retire(CPUX86State *env, const PMUBoundary *at,
             continue;
         }
         access = pmu_counter_access(env, i);
-        if (access >= 0 && !env->pmu.insn.accessed[access]) {
+        if (access >= 0 && !cycle_counts(pmu_counter_select(&env->pmu, i),
+                                         env->pmu.insn.accessed[access])) {
             continue;
         }
         for (int mode = 0; mode < PMU_MODES; mode++) {
@@ -135,6 +151,13 @@ void pmu_counters_retire(CPUX86State *env, const PMUBoundary *at,
         if (counter->value > PMU_VALUE_MASK) {
             assert(counter->value == BIT_ULL(PMU_WIDTH));
             counter->value = 0;
+            overflowed |= BIT(i);
+        }
+    }
+
+    /* Only now, so that a snapshot has every counter at the same instant. */
+    for (int i = 0; i < PMU_COUNTERS; i++) {
+        if (overflowed & BIT(i)) {
             overflow(env, at, i);
         }
     }
@@ -216,6 +239,21 @@ bool pmu_counters_msr(CPUX86State *env, uint32_t msr, uint64_t *value,
         return value_msr(&gp[msr - MSR_AMD_PMC0], value, write);
     }
     return false;
+}
+
+/* The bits above a counter's width are reserved in its full-width aliases. */
+bool x86_pmu_wrmsr_faults(CPUX86State *env, uint32_t msr, uint64_t value)
+{
+    const PMUModel *model = pmu_model(env);
+
+    if (!model || model->amd || value <= PMU_VALUE_MASK) {
+        return false;
+    }
+    return msr - MSR_FULL_PMC0 < model->gp_counters ||
+           msr - MSR_FIXED0 < PMU_MAX_FIXED ||
+           (model->version >= 6 && msr % 4 == 0 &&
+            (msr - MSR_V6_GP0 < 4 * model->gp_counters ||
+             msr - MSR_V6_FIXED0 < 4 * PMU_MAX_FIXED));
 }
 
 int pmu_counter_for_rdpmc(CPUX86State *env, uint32_t index)

@@ -10,14 +10,40 @@
 
 static TCGv eip_cur_tl(DisasContext *s);
 
-static void gen_pmu_start(DisasContext *s)
+/* Is a conditional jump next?  One near the end of a page does not fuse. */
+static bool pmu_jcc_follows(DisasContext *s, CPUX86State *env)
 {
+    vaddr pc = s->base.pc_next;
+    uint8_t opcode;
+
+    if (!translator_is_same_page(&s->base, pc + 5)) {
+        return false;
+    }
+    opcode = translator_ldub(env, &s->base, pc);
+    if (opcode == 0x0f) {
+        return translator_ldub(env, &s->base, pc + 1) >> 4 == 8;
+    }
+    return opcode >> 4 == 7;
+}
+
+static void gen_pmu_start(DisasContext *s, CPUState *cpu)
+{
+    uint8_t compare = s->base.num_insns > 1 ? s->pmu_compare : 0;
     int offset = CPL(s) ? PMU_FIELD(countdown[PMU_USER])
                         : PMU_FIELD(countdown[PMU_KERNEL]);
     TCGLabel *done;
     TCGv_i32 left;
 
     if (!(s->flags & HF_PMU_MASK)) {
+        return;
+    }
+
+    /* The second half of a fused pair is no instruction of its own. */
+    s->pmu_compare = 0;
+    if (compare && X86_CPU(cpu)->pmu_config.fuse &&
+        pmu_jcc_follows(s, cpu_env(cpu))) {
+        tcg_gen_st8_i32(tcg_constant_i32(compare), tcg_env,
+                        PMU_FIELD(insn.fused));
         return;
     }
 
@@ -62,7 +88,20 @@ static void gen_pmu_branch(DisasContext *s, PMUBranch branch)
     }
 }
 
-/* A macro, because the emitters are defined later. */
+static void gen_pmu_fusible(DisasContext *s, bool fusible)
+{
+    s->pmu_compare = fusible ? s->pc - s->base.pc_next : 0;
+}
+
+/*
+ * These are macros, because the emitters are defined later.  CMP and TEST are
+ * SUB and AND without a destination.
+ */
+#define PMU_FUSIBLE(insn) (                                                 \
+    !insn.op[0].has_ea &&                                                   \
+    (insn.e.gen == gen_SUB || insn.e.gen == gen_AND ||                      \
+     insn.e.gen == gen_ADD || insn.e.gen == gen_INC || insn.e.gen == gen_DEC))
+
 #define PMU_BRANCH_OF(gen) (                                                \
     gen == gen_Jcc || gen == gen_JCXZ || gen == gen_LOOP ||                 \
     gen == gen_LOOPE || gen == gen_LOOPNE ? PMU_BRANCH_JCC :                \

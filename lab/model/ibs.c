@@ -76,7 +76,7 @@ void pmu_ibs_retire(CPUX86State *env, const PMUBoundary *at, int32_t retired)
             u.state->control |= u.valid | (op ? 0 : FETCH_COMPLETE);
             u.state->count = op ? 0 : u.period;
             u.state->tagged = env->pmu.insn;
-            pmu_truth_record(env, at, 'R', op);
+            pmu_truth_record(env, pmu_regs(env, at), 'R', op);
             pmu_raise(env, PMU_LINE_IBS);
         }
     }

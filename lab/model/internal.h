@@ -18,6 +18,8 @@
 #define SELECT_KERNEL       BIT_ULL(17)
 #define SELECT_INTERRUPT    BIT_ULL(20)
 #define SELECT_ENABLE       BIT_ULL(22)
+#define SELECT_INVERT       BIT_ULL(23)
+#define SELECT_MASK_SHIFT   24
 #define SELECT_ADAPTIVE     BIT_ULL(34)
 
 #define PEBS_ARCHITECTURAL  0xf
@@ -34,6 +36,8 @@ typedef struct PMUModel {
     bool pebs_gprs;             /* records can hold the general registers */
     uint8_t lbr_format;
     uint8_t lbr_depth;
+    bool pebs_fault_like;       /* records have the state before the sample */
+    uint8_t core_type;          /* of a hybrid CPU, as CPUID leaf 0x1a has it */
 } PMUModel;
 
 /* The point between two instructions, where env may not be up to date. */
@@ -78,7 +82,7 @@ static inline bool pmu_plain_msr(uint64_t *reg, uint64_t *value, bool write)
 /* retire.c */
 void pmu_plan_event(PMUPlan *plan, unsigned modes, uint64_t distance);
 void pmu_raise(CPUX86State *env, PMULine line);
-uint64_t pmu_flags(CPUX86State *env, const PMUBoundary *at);
+PMURegs pmu_regs(CPUX86State *env, const PMUBoundary *at);
 uint64_t pmu_tsc(CPUX86State *env);
 uint64_t pmu_instructions(const PMUState *pmu);
 
@@ -110,8 +114,7 @@ bool pmu_ibs_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write);
 
 /* truth.c */
 bool pmu_truth_open(const char *path, Error **errp);
-void pmu_truth_record(CPUX86State *env, const PMUBoundary *at, char kind,
-                      int counter);
+void pmu_truth_record(CPUX86State *env, PMURegs state, char kind, int counter);
 void pmu_truth_mark(uint32_t number);
 void pmu_truth_nmi(CPUX86State *env, const PMUBoundary *at);
 

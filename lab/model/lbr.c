@@ -7,6 +7,8 @@
 #include "qemu/osdep.h"
 #include "internal.h"
 
+#define MSR_CORE_LBR_FROM0  0x040
+#define MSR_CORE_LBR_TO0    0x060
 #define MSR_LBR_SELECT      0x1c8
 #define MSR_LBR_TOP         0x1c9
 #define MSR_DEBUG_CONTROL   0x1d9
@@ -38,7 +40,9 @@ void pmu_lbr_retire(CPUX86State *env, const PMUBoundary *at)
     PMUBranch branch = pmu->insn.branch;
     unsigned depth = pmu_model(env)->lbr_depth;
     bool call_stack = pmu->lbr_select & SELECT_CALL_STACK;
-    bool to_next = at->ip == pmu->insn.ip + pmu->insn.length;
+    uint8_t format = pmu_model(env)->lbr_format;
+    uint64_t from = pmu->insn.ip + pmu->insn.fused;
+    bool to_next = at->ip == from + pmu->insn.length;
 
     /* A set bit filters out a kind of branch, or the mode that it ends in. */
     if (!recording(pmu) || branch == PMU_BRANCH_NONE ||
@@ -56,8 +60,8 @@ void pmu_lbr_retire(CPUX86State *env, const PMUBoundary *at)
     } else {
         pmu->lbr_top = (pmu->lbr_top + 1) % depth;
         /* Where bit 63 means "mispredicted": no branch is. */
-        pmu->lbr_from[pmu->lbr_top] = pmu_model(env)->lbr_format == 3 ?
-                                      pmu->insn.ip & INT64_MAX : pmu->insn.ip;
+        pmu->lbr_from[pmu->lbr_top] = format == 3 || format == 4 ?
+                                      from & INT64_MAX : from;
         pmu->lbr_to[pmu->lbr_top] = at->ip;
         pmu->lbr_info[pmu->lbr_top] = 0;
     }
@@ -80,14 +84,17 @@ void pmu_lbr_freeze(CPUX86State *env)
 bool pmu_lbr_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write)
 {
     uint32_t depth = pmu_model(env)->lbr_depth;
+    bool core = pmu_model(env)->version < 3;
+    uint32_t from = msr - (core ? MSR_CORE_LBR_FROM0 : MSR_LBR_FROM0);
+    uint32_t to = msr - (core ? MSR_CORE_LBR_TO0 : MSR_LBR_TO0);
     PMUState *pmu = &env->pmu;
 
     if (!depth) {
         return false;
-    } else if (msr - MSR_LBR_FROM0 < depth) {
-        return pmu_plain_msr(&pmu->lbr_from[msr - MSR_LBR_FROM0], value, write);
-    } else if (msr - MSR_LBR_TO0 < depth) {
-        return pmu_plain_msr(&pmu->lbr_to[msr - MSR_LBR_TO0], value, write);
+    } else if (from < depth) {
+        return pmu_plain_msr(&pmu->lbr_from[from], value, write);
+    } else if (to < depth) {
+        return pmu_plain_msr(&pmu->lbr_to[to], value, write);
     } else if (msr - MSR_LBR_INFO0 < depth) {
         return pmu_plain_msr(&pmu->lbr_info[msr - MSR_LBR_INFO0], value, write);
     }

@@ -8,12 +8,28 @@
 #include "qapi/error.h"
 #include "internal.h"
 
+#define TYPE_ATOM           0x20
+#define TYPE_CORE           0x40
+
+/* A hybrid model has two rows: one for even CPUs, and the next for odd ones. */
 static const PMUModel models[] = {
     /* name, AMD, version, counters, PEBS format, GPRs, LBR format, depth */
+    { "core2",         false, 2, 2, 0,                  true,  1, 4,
+      .pebs_fault_like = true },
     { "ivybridge",     false, 3, 4, 1,                  true,  3, 16 },
+    { "haswell",       false, 3, 4, 2,                  true,  4, 16 },
     { "skylake",       false, 4, 4, 3,                  true,  5, 32 },
     { "icelake",       false, 5, 8, 4,                  true,  5, 32 },
     { "icelake-basic", false, 5, 8, 4,                  false, 5, 32 },
+    { "sierraforest",  false, 5, 8, 5,                  true,  0, 0 },
+    { "hybrid",        false, 6, 8, 6,                  true,  0, 0,
+      .core_type = TYPE_CORE },
+    { "hybrid",        false, 6, 8, 5,                  true,  0, 0,
+      .core_type = TYPE_ATOM },
+    { "hybrid-arch",   false, 6, 8, PEBS_ARCHITECTURAL, true,  0, 0,
+      .core_type = TYPE_CORE },
+    { "hybrid-arch",   false, 6, 8, PEBS_ARCHITECTURAL, false, 0, 0,
+      .core_type = TYPE_ATOM },
     { "arch",          false, 6, 8, PEBS_ARCHITECTURAL, true,  0, 0 },
     { "arch-basic",    false, 6, 8, PEBS_ARCHITECTURAL, false, 0, 0 },
     { "ibs",           true,  0, 4, 0,                  false, 0, 0 },
@@ -22,6 +38,9 @@ static const PMUModel models[] = {
 /* Of the architectural events, all but core cycles and instructions. */
 #define EVENTS_LISTED       8
 #define EVENTS_MISSING      0xfc
+
+#define LEAF_CORE_TYPE      0x1a
+#define IS_HYBRID           BIT(15)
 
 #define LEAF_PMU_EXTENDED   0x23
 #define HAS_PMU_EXTENDED    BIT(8)
@@ -49,7 +68,9 @@ bool x86_pmu_realize(X86CPU *cpu, Error **errp)
     }
     for (int i = 0; i < ARRAY_SIZE(models); i++) {
         if (!strcmp(models[i].name, config->name)) {
-            config->model = &models[i];
+            bool second = models[i].core_type && CPU(cpu)->cpu_index % 2;
+
+            config->model = &models[i + second];
             return !config->log || pmu_truth_open(config->log, errp);
         }
     }
@@ -111,8 +132,11 @@ void x86_pmu_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
         *ebx = EVENTS_MISSING;
         *ecx = model->version >= 5 ? MAKE_64BIT_MASK(0, PMU_MAX_FIXED) : 0;
         *edx = PMU_MAX_FIXED | PMU_WIDTH << 5;
-    } else if (arch && leaf == 7 && subleaf == 0) {
-        *eax = MAX(*eax, 1);
+    } else if (leaf == LEAF_CORE_TYPE) {
+        *eax = model->core_type << 24;
+    } else if (leaf == 7 && subleaf == 0) {
+        *eax = MAX(*eax, arch);
+        *edx |= model->core_type ? IS_HYBRID : 0;
     } else if (arch && leaf == 7 && subleaf == 1) {
         *eax |= HAS_PMU_EXTENDED;
     } else if (arch && leaf == LEAF_PMU_EXTENDED) {

@@ -32,11 +32,14 @@
 #define DS_MAXIMUM          0x30
 #define DS_THRESHOLD        0x38
 #define DS_RESET            0x40
+/* The fixed counters' reset values follow this many general ones. */
+#define DS_GP_RESETS(format) ((format) < 5 ? 8 : 32)
 
 #define ADAPTIVE_MEMORY     BIT_ULL(0)
 #define ADAPTIVE_GPRS       BIT_ULL(1)
 #define ADAPTIVE_XMM        BIT_ULL(2)
 #define ADAPTIVE_LBR        BIT_ULL(3)
+#define ADAPTIVE_COUNTERS   BIT_ULL(4)
 
 /* In both CFG_C and the record's header; the top bit there is "basic". */
 #define ARCH_XMM            BIT_ULL(49)
@@ -69,17 +72,17 @@ static void put_zeroes(Record *record, int count)
     }
 }
 
-static void put_gprs(Record *record, CPUX86State *env, const PMUBoundary *at)
+static void put_gprs(Record *record, CPUX86State *env, const PMURegs *regs)
 {
     static const int fixed_order[] = {
         R_EAX, R_EBX, R_ECX, R_EDX, R_ESI, R_EDI, R_EBP, R_ESP
     };
     bool fixed = pmu_model(env)->pebs_format < 4;
 
-    put(record, pmu_flags(env, at));
-    put(record, at->ip);
+    put(record, regs->flags);
+    put(record, regs->ip);
     for (int i = 0; i < 16; i++) {
-        put(record, env->regs[fixed && i < 8 ? fixed_order[i] : i]);
+        put(record, regs->gpr[fixed && i < 8 ? fixed_order[i] : i]);
     }
 }
 
@@ -111,20 +114,41 @@ static void put_basic(Record *record, CPUX86State *env, int index)
 }
 
 static void fixed_record(Record *record, CPUX86State *env,
-                         const PMUBoundary *at, int index)
+                         const PMURegs *regs, int index)
 {
-    put_gprs(record, env, at);
-    put(record, pmu_counter_bit(index));
-    put_memory(record, env, index);
-    if (pmu_model(env)->pebs_format == 3) {
+    uint8_t format = pmu_model(env)->pebs_format;
+
+    put_gprs(record, env, regs);
+    if (format >= 1) {
+        put(record, pmu_counter_bit(index));
+        put_memory(record, env, index);
+    }
+    if (format >= 2) {
         put(record, env->pmu.insn.ip);
         put(record, 0);                 /* TSX */
+    }
+    if (format >= 3) {
         put(record, pmu_tsc(env));
     }
 }
 
+/* A snapshot of the counters that the upper half of the groups selects. */
+static void put_counters(Record *record, const PMUState *pmu, uint64_t groups)
+{
+    uint64_t counters = extract64(groups, 32, PMU_MAX_GP) |
+                        extract64(groups, 48, PMU_MAX_FIXED) << PMU_FIXED_BIT;
+
+    put(record, counters);
+    put(record, 0);                     /* no top-down metrics */
+    for (int i = 0; i < PMU_COUNTERS; i++) {
+        if (counters & pmu_counter_bit(i)) {
+            put(record, pmu->counter[i].value);
+        }
+    }
+}
+
 static void adaptive_record(Record *record, CPUX86State *env,
-                            const PMUBoundary *at, int index)
+                            const PMURegs *regs, int index)
 {
     const PMUState *pmu = &env->pmu;
     uint64_t groups = pmu_counter_select(pmu, index) & SELECT_ADAPTIVE ?
@@ -137,7 +161,7 @@ static void adaptive_record(Record *record, CPUX86State *env,
         put(record, 0);                 /* TSX */
     }
     if (groups & ADAPTIVE_GPRS) {
-        put_gprs(record, env, at);
+        put_gprs(record, env, regs);
     }
     if (groups & ADAPTIVE_XMM) {
         put_xmm(record, env);
@@ -151,11 +175,15 @@ static void adaptive_record(Record *record, CPUX86State *env,
             put(record, pmu->lbr_info[i]);
         }
     }
-    record->word[0] = cpu_to_le64(groups | (uint64_t)record->size << 48);
+    if (groups & ADAPTIVE_COUNTERS && pmu_model(env)->pebs_format == 6) {
+        put_counters(record, pmu, groups);
+    }
+    record->word[0] = cpu_to_le64((uint32_t)groups |
+                                  (uint64_t)record->size << 48);
 }
 
 static void arch_record(Record *record, CPUX86State *env,
-                        const PMUBoundary *at, int index)
+                        const PMURegs *regs, int index)
 {
     uint64_t groups = env->pmu.counter[index].pebs_config &
                       (ARCH_ENABLE | ARCH_MEMORY | ARCH_XMM |
@@ -169,7 +197,7 @@ static void arch_record(Record *record, CPUX86State *env,
         put(record, 0);                 /* TSX */
     }
     if (groups & ARCH_GPRS) {
-        put_gprs(record, env, at);
+        put_gprs(record, env, regs);
         put_zeroes(record, 2);          /* SSP, reserved */
     }
     if (groups & ARCH_XMM) {
@@ -236,14 +264,16 @@ bool pmu_pebs_enabled(CPUX86State *env, int index)
         return env->pmu.counter[index].pebs_config & ARCH_ENABLE;
     }
     return env->pmu.pebs_enable & pmu_counter_bit(index) &&
-           (index < PMU_MAX_GP || pmu_model(env)->pebs_format == 4);
+           (index < PMU_MAX_GP || pmu_model(env)->pebs_format >= 4);
 }
 
-/* Record the state after the instruction that overflowed a counter. */
+/* Record the instruction that overflowed a counter, and has now retired. */
 void pmu_pebs_assist(CPUX86State *env, const PMUBoundary *at, int index)
 {
     PMUCounter *counter = &env->pmu.counter[index];
     uint8_t format = pmu_model(env)->pebs_format;
+    PMURegs regs = pmu_model(env)->pebs_fault_like ? env->pmu.before
+                                                   : pmu_regs(env, at);
     Record record;
     uint64_t status;
 
@@ -251,17 +281,21 @@ void pmu_pebs_assist(CPUX86State *env, const PMUBoundary *at, int index)
     if (format == PEBS_ARCHITECTURAL) {
         uint32_t reload = counter->pebs_config;
 
-        arch_record(&record, env, at, index);
+        arch_record(&record, env, &regs, index);
         status = store_physical(env, &record) ? STATUS_ARCH_BUFFER : 0;
         counter->value = reload ? deposit64(-1, 0, 32, reload) : 0;
     } else {
-        (format == 4 ? adaptive_record : fixed_record)(&record, env, at, index);
+        int slot = index < PMU_MAX_GP ? index :
+                   DS_GP_RESETS(format) + index - PMU_MAX_GP;
+
+        (format < 4 ? fixed_record : adaptive_record)(&record, env, &regs,
+                                                      index);
         status = store_linear(env, &record) ? STATUS_DS_BUFFER : 0;
-        counter->value = read_ds(env, DS_RESET + 8 * index);
+        counter->value = read_ds(env, DS_RESET + 8 * slot);
     }
     counter->value &= PMU_VALUE_MASK;
 
-    pmu_truth_record(env, at, 'R', index);
+    pmu_truth_record(env, regs, 'R', index);
     if (status) {
         env->pmu.global_status |= status;
         pmu_raise(env, PMU_LINE_COUNTER);
@@ -272,13 +306,15 @@ bool pmu_pebs_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write)
 {
     const PMUModel *model = pmu_model(env);
     bool arch = model->pebs_format == PEBS_ARCHITECTURAL;
-    bool baseline = model->pebs_format == 4 && model->pebs_gprs;
+    bool baseline = !arch && model->pebs_format >= 4 && model->pebs_gprs;
     PMUState *pmu = &env->pmu;
     uint64_t fixed;
 
     switch (msr) {
     case MSR_CAPABILITIES:
-        fixed = model->lbr_format | CAP_TRAP | CAP_REGISTERS | CAP_FULL_WIDTH |
+        fixed = model->lbr_format | CAP_REGISTERS |
+                (model->pebs_fault_like ? 0 : CAP_TRAP) |
+                (model->version >= 3 ? CAP_FULL_WIDTH : 0) |
                 model->pebs_format << 8 | (baseline ? CAP_BASELINE : 0);
         return !write && pmu_plain_msr(&fixed, value, false);
     case MSR_IA32_MISC_ENABLE:

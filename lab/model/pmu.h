@@ -38,7 +38,13 @@ typedef struct PMUInsn {
     uint8_t accessed[PMU_ACCESSES];
     uint8_t branch;
     uint8_t length;
+    uint8_t fused;              /* the length of a compare before the branch */
 } PMUInsn;
+
+typedef struct PMURegs {
+    uint64_t ip, flags;
+    uint64_t gpr[16];
+} PMURegs;
 
 typedef struct PMUCounter {
     uint64_t value;
@@ -61,6 +67,7 @@ typedef struct PMUState {
     int32_t countdown[PMU_MODES];
     int32_t budget[PMU_MODES];
     PMUInsn insn;
+    PMURegs before;             /* that instruction, for fault-like PEBS */
     uint64_t retired;
 
     /* An interrupt is due when this many more instructions have retired. */
@@ -86,6 +93,7 @@ typedef struct PMUConfig {
     char *name;
     char *log;
     uint32_t skid_min, skid_max, seed;
+    bool fuse;
     const struct PMUModel *model;
 } PMUConfig;
 
@@ -97,6 +105,8 @@ void x86_pmu_cpuid(CPUArchState *env, uint32_t leaf, uint32_t subleaf,
 bool x86_pmu_rdmsr(CPUArchState *env, uint32_t msr, uint64_t *value);
 bool x86_pmu_wrmsr(CPUArchState *env, uint32_t msr, uint64_t value);
 bool x86_pmu_rdpmc(CPUArchState *env, uint32_t index, uint64_t *value);
+/* Whether writing this value raises #GP. */
+bool x86_pmu_wrmsr_faults(CPUArchState *env, uint32_t msr, uint64_t value);
 
 /* The instruction in flight is unwound, so it does not retire. */
 void x86_pmu_abandon(CPUArchState *env, uint32_t hflags);

@@ -35,12 +35,27 @@ uint64_t pmu_tsc(CPUX86State *env)
     return tsc;
 }
 
-uint64_t pmu_flags(CPUX86State *env, const PMUBoundary *at)
+PMURegs pmu_regs(CPUX86State *env, const PMUBoundary *at)
 {
     int cc_op = at->cc_op == CC_OP_DYNAMIC ? env->cc_op : at->cc_op;
+    PMURegs regs = {
+        .ip = at->ip,
+        .flags = env->eflags | (env->df & DF_MASK) |
+                 helper_cc_compute_all(CC_DST, CC_SRC, CC_SRC2, cc_op),
+    };
 
-    return env->eflags | (env->df & DF_MASK) |
-           helper_cc_compute_all(CC_DST, CC_SRC, CC_SRC2, cc_op);
+    for (int i = 0; i < ARRAY_SIZE(regs.gpr); i++) {
+        regs.gpr[i] = env->regs[i];
+    }
+    return regs;
+}
+
+static void begin_insn(CPUX86State *env, const PMUBoundary *at)
+{
+    env->pmu.insn = (PMUInsn) { .ip = at->ip };
+    if (pmu_model(env)->pebs_fault_like) {
+        env->pmu.before = pmu_regs(env, at);
+    }
 }
 
 /* Count all instructions so far, including any that is in flight. */
@@ -117,7 +132,7 @@ static bool settle(CPUX86State *env, const PMUBoundary *at)
         }
     }
 
-    pmu->insn = (PMUInsn) { .ip = at->ip };
+    begin_insn(env, at);
     return delivered;
 }
 
@@ -245,7 +260,7 @@ static bool access_msr(CPUX86State *env, uint32_t msr, uint64_t *value,
             (pmu_model(env)->amd ? pmu_ibs_msr(env, msr, value, write)
                                  : pmu_pebs_msr(env, msr, value, write) ||
                                    pmu_lbr_msr(env, msr, value, write));
-    env->pmu.insn = (PMUInsn) { .ip = env->eip };
+    begin_insn(env, &(PMUBoundary) { env->eip, CC_OP_DYNAMIC });
     active = start(env);
 
     /* The flag may only change where a translation block ends unchained. */

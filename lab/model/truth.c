@@ -15,8 +15,8 @@
 #define ADDRESS_SPACE_MASK  MAKE_64BIT_MASK(13, 39)
 
 typedef struct Registers {
-    uint64_t instructions, detail, ip, flags, cs, ss;
-    uint64_t gpr[16];
+    uint64_t instructions, detail, cs, ss;
+    PMURegs state;
 } Registers;
 
 static FILE *log_file;
@@ -38,21 +38,15 @@ bool pmu_truth_open(const char *path, Error **errp)
     return true;
 }
 
-static Registers capture(CPUX86State *env, const PMUBoundary *at, int detail)
+static Registers capture(CPUX86State *env, PMURegs state, int detail)
 {
-    Registers regs = {
+    return (Registers) {
         .instructions = pmu_instructions(&env->pmu),
         .detail = detail,
-        .ip = at->ip,
-        .flags = pmu_flags(env, at),
         .cs = env->segs[R_CS].selector,
         .ss = env->segs[R_SS].selector,
+        .state = state,
     };
-
-    for (int i = 0; i < ARRAY_SIZE(regs.gpr); i++) {
-        regs.gpr[i] = env->regs[i];
-    }
-    return regs;
 }
 
 static gpointer address_space(CPUX86State *env)
@@ -64,15 +58,14 @@ static void print(CPUX86State *env, char kind, const Registers *regs)
 {
     fprintf(log_file, "%c %x %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64
             " %" PRIx64 " %" PRIx64, kind, env_cpu(env)->cpu_index,
-            regs->instructions, regs->detail, regs->ip, regs->flags,
+            regs->instructions, regs->detail, regs->state.ip, regs->state.flags,
             regs->cs, regs->ss);
-    for (int i = 0; i < ARRAY_SIZE(regs->gpr); i++) {
-        fprintf(log_file, " %" PRIx64, regs->gpr[i]);
+    for (int i = 0; i < ARRAY_SIZE(regs->state.gpr); i++) {
+        fprintf(log_file, " %" PRIx64, regs->state.gpr[i]);
     }
 }
 
-void pmu_truth_record(CPUX86State *env, const PMUBoundary *at, char kind,
-                      int counter)
+void pmu_truth_record(CPUX86State *env, PMURegs state, char kind, int counter)
 {
     const PMUInsn *insn = &env->pmu.insn;
     Registers regs;
@@ -81,7 +74,7 @@ void pmu_truth_record(CPUX86State *env, const PMUBoundary *at, char kind,
         return;
     }
     QEMU_LOCK_GUARD(&log_lock);
-    regs = capture(env, at, counter);
+    regs = capture(env, state, counter);
     print(env, kind, &regs);
     fprintf(log_file, " %" PRIx64 " %" PRIx64 " %" PRIx64, insn->ip,
             insn->address[PMU_LOAD], insn->address[PMU_STORE]);
@@ -107,7 +100,7 @@ void pmu_truth_nmi(CPUX86State *env, const PMUBoundary *at)
         return;
     }
     QEMU_LOCK_GUARD(&log_lock);
-    regs = capture(env, at, 0);
+    regs = capture(env, pmu_regs(env, at), 0);
     print(env, 'P', &regs);
     fputc('\n', log_file);
 
@@ -120,13 +113,14 @@ void pmu_truth_nmi(CPUX86State *env, const PMUBoundary *at)
 
 void x86_pmu_leave_user(CPUX86State *env, int cause, uint64_t resume_ip)
 {
+    PMUBoundary at = { resume_ip, CC_OP_DYNAMIC };
     Registers regs;
 
     if (!log_file || pmu_mode(env->hflags) != PMU_USER) {
         return;
     }
     QEMU_LOCK_GUARD(&log_lock);
-    regs = capture(env, &(PMUBoundary) { resume_ip, CC_OP_DYNAMIC }, cause);
+    regs = capture(env, pmu_regs(env, &at), cause);
     g_hash_table_insert(left_user, address_space(env),
                         g_memdup2(&regs, sizeof(regs)));
 }

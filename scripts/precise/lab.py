@@ -22,17 +22,27 @@ PMUS = {
     "arch": INTEL + "221,level=35",
     "ibs": "vendor=AuthenticAMD,family=23,model=49,stepping=0,xlevel=0x8000001b",
     "ivybridge": INTEL + "58",
+    "core2": INTEL + "23",
+    "haswell": INTEL + "60",
+    "sierraforest": INTEL + "175",
+    "hybrid": INTEL + "189,level=35",
+    "hybrid-arch": INTEL + "204,level=35",
     "icelake-basic": INTEL + "126",
     "arch-basic": INTEL + "221,level=35",
     "none": INTEL + "94",
 }
 MAIN_PMUS = ("skylake", "icelake", "arch", "ibs")
+# Their even CPUs have one PMU, and their odd CPUs another.
+HYBRID_PMUS = ("hybrid", "hybrid-arch")
 LONG_SKID = (20, 60)
 
 # Under icount, a byte-wise REP MOVS is the slowest way to copy.
 CPU = "max,-la57,-svm,-mpx,-pku,-pks,-monitor,-erms,-fsrm,-fzrm,-fsrs,-fsrc"
 BOOT = ("console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t nokaslr nmi_watchdog=0 "
         "tsc=reliable tsc_early_khz=1000000 no_timer_check")
+# For the "distro" configuration. Call depth tracking also needs the PMU "skylake".
+MITIGATIONS = ("pti=on spectre_v2=retpoline retbleed=stuff mds=full spectre_bhi=on "
+               "randomize_kstack_offset=on preempt=full")
 # Notices about mitigations say WARNING too, so that word alone proves nothing.
 COMPLAINT = re.compile(r"cut here|WARNING: (CPU:|possible|suspicious|inconsistent|bad|lock)|"
                        r"\bBUG:|\bOops\b|Kernel panic|NMI received for unknown reason|"
@@ -49,10 +59,11 @@ class Guest:
     pmu: str = "skylake"
     skid: tuple[int, int] | None = None
     seed: int = 1
-    cpus: int = 1
+    cpus: int | None = None
     append: str = ""
     truth: Path | None = None
     timeout: float = 900
+    fuse: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,7 +82,7 @@ def cpu_option(guest: Guest) -> str:
     if guest.pmu != "none":
         low, high = guest.skid or (LONG_SKID if guest.pmu == "ibs" else (0, 0))
         options.append(f"pmu-model={guest.pmu},pmu-skid-min={low},pmu-skid-max={high},"
-                       f"pmu-seed={guest.seed}")
+                       f"pmu-seed={guest.seed},pmu-fuse={'on' if guest.fuse else 'off'}")
     if guest.truth:
         options.append(f"pmu-log={escape(guest.truth)}")
     return ",".join(options)
@@ -84,9 +95,10 @@ def share(tag: str, path: Path, *options: str) -> list[str]:
 
 
 def qemu_command(guest: Guest, initrd: Path, cwd: Path, job: Path) -> list[Arg]:
+    cpus = guest.cpus or (2 if guest.pmu in HYBRID_PMUS else 1)
     return [qemu.build(), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
             "-L", "/usr/share/seabios", "-L", "/usr/share/qemu", "-machine", "pc,smm=off",
-            "-m", "1G", "-smp", f"{guest.cpus},sockets={guest.cpus}", "-cpu", cpu_option(guest),
+            "-m", "1G", "-smp", f"{cpus},sockets={cpus}", "-cpu", cpu_option(guest),
             "-accel", "tcg", "-icount", "shift=3,sleep=off", "-seed", str(guest.seed),
             "-rtc", "clock=vm,base=2026-01-01",
             "-kernel", guest.bzimage, "-initrd", initrd, "-append", f"{BOOT} {guest.append}",

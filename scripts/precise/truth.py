@@ -29,7 +29,8 @@ class Nmi(Instant):
 
 @dataclass
 class Record(Instant):
-    """The state after a sampled instruction. The detail is the counter."""
+    """The state that a sample records. The detail is the counter."""
+    cpu: int
     sampled_ip: int
     load: int
     store: int
@@ -37,9 +38,9 @@ class Record(Instant):
 
 
 def read(log: Path) -> dict[int, list[Record]]:
-    """Return the records after each mark, each with the next NMI. This is for one CPU."""
+    """Return the records after each mark, each with the next NMI on its CPU."""
     sections: dict[int, list[Record]] = defaultdict(list)
-    waiting: list[Record] = []
+    waiting: dict[int, list[Record]] = defaultdict(list)
     mark, nmi = -1, Nmi(0, 0, {})
     with log.open() as lines:
         for line in lines:
@@ -47,18 +48,18 @@ def read(log: Path) -> dict[int, list[Record]]:
             if kind == "M":
                 mark = values[0]
                 continue
-            count, detail, rest = values[1], values[2], values[3 + len(NAMES):]
+            (cpu, count, detail), rest = values[:3], values[3 + len(NAMES):]
             regs = dict(zip(NAMES, values[3:]))
             if kind == "P":
                 nmi = Nmi(count, detail, regs)
-                while waiting:
-                    waiting.pop().nmi = nmi
+                while waiting[cpu]:
+                    waiting[cpu].pop().nmi = nmi
             elif kind == "U":
                 nmi.left_user = Instant(count, detail, regs)
             else:
                 regs.update(zip(XMM_NAMES, rest[3:]))
-                waiting.append(Record(count, detail, regs, rest[0], rest[1], rest[2]))
-                sections[mark].append(waiting[-1])
+                waiting[cpu].append(Record(count, detail, regs, cpu, rest[0], rest[1], rest[2]))
+                sections[mark].append(waiting[cpu][-1])
     return sections
 
 
