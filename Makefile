@@ -16,7 +16,7 @@ define HELP
 make demo                  build, boot and record; show broken stacks before and after
 make test                  the tests and the linters
 make test-full             also the backports, mutations, stress and build matrix
-make apply TREE=dir        patch your kernel tree; STABLE=1 for only the stable part
+make apply TREE=dir        patch your kernel tree
 make selftest              build/precise_regs: is the running kernel affected?
 make perf                  build/perf, with the tools series
 make install               both, as precise-perf and precise_regs; takes PREFIX and DESTDIR
@@ -27,7 +27,9 @@ make bench                 the figures in the docs; bench-kernel or bench-perf f
 make clean                 empty build/, except for the mail; trees/ and the cache stay
 lab/run --help             run any command on an emulated PMU
 
-BASE is 7.3 (the default), 6.12, 6.1, perf or refuse.
+BASE is 7.3 (the default), 6.18, 6.12, 6.1, perf or refuse.
+demo, apply, selftest and mail take the whole kernel series. PART=name takes one part and those
+that it needs: sizes, fix, entry or regs-intr. STABLE=1 takes sizes and fix.
 endef
 
 help:

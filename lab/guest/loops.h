@@ -3,6 +3,7 @@
 #ifndef LOOPS_H
 #define LOOPS_H
 
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -114,6 +115,20 @@ static void sleeps(long laps, int event)
 	}
 }
 
+/* Make system calls on the first two CPUs in turn. */
+static void migrates(long laps, int event)
+{
+	cpu_set_t cpus;
+
+	while (laps--) {
+		CPU_ZERO(&cpus);
+		CPU_SET(laps % 2, &cpus);
+		if (sched_setaffinity(0, sizeof(cpus), &cpus))
+			abort();
+		fast_calls(40, event);
+	}
+}
+
 static int compare(const void *a, const void *b)
 {
 	return *(const int *)a - *(const int *)b;
@@ -180,6 +195,19 @@ static void bad_iret(long laps, int event)
 		asm volatile("ud2" : : "b" (bx));
 }
 
+/* Run SYSCALL in a 32-bit code segment, with the SP that the environment names. */
+static NOIPA void forged_sp(long laps, int event)
+{
+	unsigned long sp = strtoul(getenv("SP"), NULL, 0);
+
+	while (laps--)
+		asm volatile("mov %%rsp, %%r12; mov %0, %%rsp; ljmp *1f\n"
+			     "1: .long 2f; .word 0x23\n"
+			     ".code32; 2: syscall; ljmp $0x33, $3f; .code64\n"
+			     "3: mov %%r12, %%rsp"
+			     : : "r" (sp) : "rax", "r12", CLOBBERS);
+}
+
 /* Four instructions of 1, 1, 3 and 2 bytes, from an address that it reports. */
 static void push(long laps, int event)
 {
@@ -195,8 +223,10 @@ static loop_fn *find_loop(const char *name)
 	static const struct { const char *name; loop_fn *run; } loops[] = {
 		{ "compute", compute }, { "syscall", fast_calls }, { "int80", int80_calls },
 		{ "faults", faults }, { "reads", reads }, { "sleeps", sleeps }, { "gaps", gaps },
+		{ "migrates", migrates },
 #ifdef __x86_64__
 		{ "count", count }, { "push", push }, { "bad_iret", bad_iret },
+		{ "forged_sp", forged_sp },
 #endif
 	};
 

@@ -13,9 +13,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <linux/bpf.h>
 #include <linux/perf_event.h>
 
+#include "handlers.h"
 #include "loops.h"
 
 #define MAX_EVENTS	2
@@ -33,26 +33,6 @@ struct event {
 	struct perf_event_mmap_page *ring;
 	FILE *file;
 };
-
-/* Keep only samples whose context has an odd IP, so that the handler shows. */
-static void attach_bpf(int fd)
-{
-	const struct bpf_insn program[] = {
-		{ BPF_LDX | BPF_MEM | BPF_DW, BPF_REG_0, BPF_REG_1, 16 * 8 },
-		{ BPF_ALU64 | BPF_AND | BPF_K, BPF_REG_0, .imm = 1 },
-		{ BPF_JMP | BPF_EXIT },
-	};
-	union bpf_attr load = {
-		.prog_type = BPF_PROG_TYPE_PERF_EVENT,
-		.insn_cnt = sizeof(program) / sizeof(*program),
-		.insns = (unsigned long)program,
-		.license = (unsigned long)"GPL",
-	};
-	int loaded = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
-
-	if (loaded < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, loaded))
-		err(1, "attaching the BPF program");
-}
 
 static void map_ring(struct event *event, int job, int index)
 {
@@ -92,8 +72,10 @@ static void sample(const struct job *job, int number, struct event *events)
 		errx(1, "there is no loop '%s'", job->loop);
 	for (int i = 0; i < job->events; i++)
 		map_ring(&events[i], number, i);
-	if (job->bpf)
-		attach_bpf(events[0].fd);
+	if (job->bpf == HANDLER_FILTER)
+		attach_filter(events[0].fd);
+	else if (job->bpf == HANDLER_OUTPUT)
+		attach_output(events[0].fd, events[1].fd);
 
 	__cpuid_count(LEAF_MARK, number, ignored, ignored, ignored, ignored);
 	for (int i = 0; i < job->events; i++)

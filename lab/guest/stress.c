@@ -155,7 +155,7 @@ static bool open_event(struct event *event, bool kernel, bool large, int peers)
 static void drain(struct event *event, const struct workload *workload)
 {
 	struct perf_event_header *record = (void *)self->record;
-	struct checker checker = { &event->attr, workload };
+	struct checker checker = { &event->attr, workload, .entry_chains = true };
 	const struct perf_event_attr *attr = &event->attr;
 	struct sample sample;
 
@@ -263,8 +263,8 @@ static void *work(void *seed)
 	alarm._sigev_un._tid = gettid();
 	self = calloc(1, sizeof(*self));
 	self->seed = (unsigned long)seed;
-	if (workload_create(&self->workloads[0], false) ||
-	    workload_create(&self->workloads[1], true) ||
+	if (workload_create(&self->workloads[0], false, false) ||
+	    workload_create(&self->workloads[1], true, false) ||
 	    timer_create(CLOCK_THREAD_CPUTIME_ID, &alarm, &self->timer))
 		err(1, "starting a thread");
 

@@ -17,6 +17,10 @@ def base() -> str:
     return os.environ.get("BASE") or "7.3"
 
 
+def part() -> str:
+    return os.environ.get("PART", "")
+
+
 def switch(name: str) -> bool:
     value = os.environ.get(name, "")
     if value not in ("", "0", "1"):
@@ -27,7 +31,7 @@ def switch(name: str) -> bool:
 def user_tree() -> Path:
     if not os.environ.get("TREE"):
         raise Error("say which kernel tree to patch: make apply TREE=dir")
-    return Path(os.environ["TREE"]).expanduser().resolve()
+    return host.user_path("TREE")
 
 
 def deliver(*programs: Path) -> None:
@@ -45,13 +49,13 @@ def deliver_perf() -> None:
 
 
 COMMANDS: dict[str, Callable[[], None]] = {
-    "demo": lambda: demo.run(BUILD / "demo"),
-    "apply": lambda: apply.apply(user_tree(), switch("STABLE")),
-    "selftest": lambda: deliver(selftest.build()),
+    "demo": lambda: demo.run(BUILD / "demo", switch("STABLE"), part()),
+    "apply": lambda: apply.apply(user_tree(), switch("STABLE"), part()),
+    "selftest": lambda: deliver(selftest.build(switch("STABLE"), part())),
     "perf": deliver_perf,
     "checkout": lambda: trees.checkout(base()),
     "export": lambda: trees.export(base()),
-    "mail": lambda: mail.write(base(), switch("SIGNOFF"), switch("STABLE"),
+    "mail": lambda: mail.write(base(), switch("SIGNOFF"), switch("STABLE"), part(),
                                BUILD / "mail" / base()),
     "bench-kernel": bench.run,
     "test-packages": lambda: host.need(*TEST_PACKAGES),

@@ -15,6 +15,7 @@ REGISTERS.update({32 + n: f"xmm{n // 2}.{n % 2}" for n in range(32)})
 SEGMENTS, GPRS, XMM = 0xc00, 0xff03ff, 0xffffffff << 32
 
 TYPE_HARDWARE, TYPE_SOFTWARE, TYPE_RAW = 0, 1, 4
+SOFTWARE_BPF_OUTPUT, PMU_TYPE_SHIFT = 10, 32
 RECORD_LOST, RECORD_SAMPLE = 2, 9
 MISC_MODE, MISC_KERNEL, MISC_USER, MISC_EXACT_IP = 7, 1, 2, 1 << 14
 CONTEXT_USER = (1 << 64) - 512
@@ -63,6 +64,10 @@ class Sample:
     user_abi: int = 0
     intr: Registers | None = None
     stack: bytes = b""
+
+    @property
+    def user_chain(self) -> list[int]:
+        return self.chain[self.chain.index(CONTEXT_USER) + 1:] if CONTEXT_USER in self.chain else []
 
 
 class Malformed(Exception):

@@ -105,7 +105,8 @@ def lines_changed(patches: list[Path]) -> str:
 
 
 def alternatives(directory: Path) -> str:
-    kernels = {"stock": STOCK, "refuse": series.patches("refuse"), "series": series.patches("7.3")}
+    kernels = {"stock": STOCK, "refuse": series.patches("refuse"),
+               "fix": series.patches("7.3", part="fix"), "series": series.patches("7.3")}
     rows = [(name, event, *outcome(kernel.build("7.3", patches), event, directory),
              lines_changed(patches))
             for name, patches in kernels.items()

@@ -4,18 +4,20 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import kernel, lab, perf, profiles, qemu, report, sources
+from . import kernel, lab, perf, profiles, qemu, report, series, sources
 from .host import JOBS, say
 from .profiles import WORKLOADS, Profile, Recording
 
 # The first is what plain `perf record` picks.
 PRECISE, CONTROL = "cycles:P", "cycles"
-HEADING = ("PMU", "workload", "samples", "broken: stock", "patched", "control", "EXACT_IP")
+HEADING = ("PMU", "workload", "samples", "broken: stock", "patched", "control", "false", "absent",
+           "EXACT_IP")
 LEGEND = f"""
 Emulated PMUs: the figures show the mechanism, not any real CPU's rates.
 A stack is broken unless it reaches the entry point and every edge is a real call.
 stock, patched: perf record -e {PRECISE} --call-graph dwarf. control: -e {CONTROL}, patched.
-Samples and EXACT_IP are the patched kernel's."""
+The other columns are the patched kernel's. false counts the broken stacks that still reach the
+entry point. absent counts the samples without user registers, which no percentage includes."""
 
 
 def measure(pmu: str, label: str, image: Path, events: tuple[str, ...]) -> dict[Recording, Profile]:
@@ -26,11 +28,12 @@ def measure(pmu: str, label: str, image: Path, events: tuple[str, ...]) -> dict[
         ], Path(scratch))
 
 
-def run(into: Path) -> None:
+def run(into: Path, stable: bool, part: str) -> None:
+    patches = series.patches("7.3", stable, part)
     qemu.build()
     perf.build(stock=True)
     plan = {"stock": (kernel.build("7.3", []), (PRECISE,)),
-            "patched": (kernel.build("7.3"), (PRECISE, CONTROL))}
+            "patched": (kernel.build("7.3", patches), (PRECISE, CONTROL))}
     boots = [(pmu, label) for pmu in lab.MAIN_PMUS for label in plan]
 
     def boot(which: tuple[str, str]) -> dict[Recording, Profile]:
@@ -49,12 +52,14 @@ def run(into: Path) -> None:
                              for label in plan)
             control = results[pmu, "patched"][Recording(workload, CONTROL)]
             rows.append((pmu, workload, len(after.stacks),
-                         *(f"{profile.broken:.1f}%" for profile in (before, after, control)),
-                         f"{after.exact:.0f}%"))
+                         *(f"{each.unwound.broken:.1f}%" for each in (before, after, control)),
+                         after.lying, after.absent, f"{after.exact:.0f}%"))
             for when, label, profile in (("before", "stock", before), ("after", "patched", after)):
                 report.flame_graph(profile, f"{workload} on emulated {pmu}, {label} kernel",
                                    into / f"{pmu}-{workload}-{when}.svg")
 
-    text = f"{sources.source('7.3').name}\n{report.table(HEADING, rows, labels=2)}\n{LEGEND}\n"
+    names = ", ".join(each.name for each in series.parts("7.3", stable, part))
+    text = (f"{sources.source('7.3').name}, patched with: {names}\n"
+            f"{report.table(HEADING, rows, labels=2)}\n{LEGEND}\n")
     (into / "table.txt").write_text(text)
     print(f"\n{text}Flame graphs are in {into}")

@@ -41,6 +41,11 @@ def main(function: Callable[[], int | None], failure: int = 1) -> NoReturn:
         sys.exit(130)
 
 
+def user_path(variable: str) -> Path:
+    """Read a path from the environment. As in a shell, ~name stays if there is no such user."""
+    return Path(os.path.realpath(os.path.expanduser(os.environ[variable])))
+
+
 def output(*command: Arg, cwd: Path | None = None, stdin: str = "",
            env: Mapping[str, str] | None = None) -> str:
     """Run a short command and return what it printed."""

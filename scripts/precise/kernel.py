@@ -8,7 +8,7 @@ from .host import JOBS, ROOT, Arg, need, step
 
 PACKAGES = ("gcc", "libc6-dev", "make", "flex", "bison", "bc", "libelf-dev", "lz4", "perl")
 CONFIGS = ROOT / "lab/configs"
-FRAGMENTS = {"lab": ("lab",), "debug": ("lab", "debug")}
+FRAGMENTS = {"lab": ("lab",), "debug": ("lab", "debug"), "distro": ("lab", "distro")}
 # The same sources give the same image, so a run repeats on a rebuilt kernel too.
 STAMP = {"KBUILD_BUILD_TIMESTAMP": "1970-01-01", "KBUILD_BUILD_USER": "lab",
          "KBUILD_BUILD_HOST": "lab", "KBUILD_BUILD_VERSION": "1"}
@@ -44,5 +44,6 @@ def build(base: str = "7.3", patches: Sequence[Path] | None = None, config: str 
             sources.keep(into, objects / "arch/x86/boot/bzImage", objects / "System.map",
                          objects / "vmlinux", objects / ".config")
 
-    key = cache.key(origin.tree_id, settings(base, config), *map(series.diff, applied))
+    key = cache.key(origin.tree_id, settings(base, config),
+                    *filter(None, map(series.code, applied)))
     return cache.entry(f"out/{origin.name}-{config}-{key}", make) / "bzImage"

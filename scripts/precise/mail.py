@@ -24,21 +24,22 @@ def sender() -> dict[str, str]:
     return identity
 
 
-def recipients(tree: Path, name: str) -> list[str]:
+def recipients(tree: Path, name: str, patches: list[Path]) -> list[str]:
     def find(*options: str) -> list[str]:
         return output("perl", GET_MAINTAINER, "--no-tree", "--no-git", "--no-git-fallback",
                       "--no-fixes", "--no-rolestats", "--no-mailmap", *options,
-                      *series.patches(name), cwd=tree).splitlines()
+                      *patches, cwd=tree).splitlines()
 
     to = [STABLE_LIST] if series.is_backport(name) else find("--no-r", "--no-l")
     return [*(f"--to={address}" for address in to),
             *(f"--cc={address}" for address in find() if address not in to)]
 
 
-def write(name: str, sign_off: bool, stable: bool, into: Path) -> None:
+def write(name: str, sign_off: bool, stable: bool, part: str, into: Path) -> None:
     need("git", "perl")
     # A backport goes to the stable list, where the rest has no place.
-    patches, identity = series.patches(name, stable or series.is_backport(name)), sender()
+    selection = (name, stable or series.is_backport(name), part)
+    patches, identity = series.patches(*selection), sender()
     with tempfile.TemporaryDirectory() as scratch:
         tree, letters = Path(scratch, "tree"), Path(scratch, "letters")
         sources.sparse_clone(sources.source(series.BASES[name]), tree,
@@ -47,7 +48,8 @@ def write(name: str, sign_off: bool, stable: bool, into: Path) -> None:
             git(tree, "am", patch, **identity)
             git(tree, "commit", "--amend", "--no-edit", "--reset-author",
                 *["--signoff"] * sign_off, **identity)
-        trees.format_patches(tree, name, letters, *recipients(tree, name), **identity)
+        trees.format_patches(tree, name, series.letter(*selection), letters,
+                             *recipients(tree, name, patches), **identity)
         # The sender may have edited what is there.
         if into.exists():
             earlier = Path(tempfile.mkdtemp(prefix=f"{into.name}.old-", dir=into.parent))

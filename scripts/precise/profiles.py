@@ -54,6 +54,8 @@ class Stack:
     in_kernel: bool
     first_address: int
     exact: bool
+    # The kernel said that it had no user registers to unwind from.
+    absent: bool
 
     @property
     def complete(self) -> bool:
@@ -71,6 +73,15 @@ class Profile:
     @property
     def broken(self) -> float:
         return 100 * sum(not stack.correct for stack in self.stacks) / len(self.stacks)
+
+    @property
+    def absent(self) -> int:
+        return sum(stack.absent for stack in self.stacks)
+
+    @property
+    def unwound(self) -> "Profile":
+        """Leave out the samples that have no user registers."""
+        return Profile([stack for stack in self.stacks if not stack.absent])
 
     @property
     def lying(self) -> int:
@@ -103,6 +114,14 @@ def sample_headers(data: Path) -> list[tuple[int, int]]:
             if kind == abi.RECORD_SAMPLE]
 
 
+def lacks_registers(data: Path, tool: Path) -> list[bool]:
+    """Tell for each sample whether it asked for user registers and has none."""
+    if "REGS_USER" not in output(tool, "evlist", "-v", "-i", data):
+        return [False] * len(sample_headers(data))
+    return ["ABI:" not in line for line in
+            output(tool, "script", "-i", data, "-G", "-F", "tid,uregs").splitlines()]
+
+
 def read(data: Path, program: str, tool: Path) -> Profile:
     """Unwind the samples from the program's first instruction to its last.
 
@@ -112,13 +131,14 @@ def read(data: Path, program: str, tool: Path) -> Profile:
                   env={"DEBUGINFOD_URLS": "", "HOME": str(data.parent)})
     stacks, parts = [], re.split(r"^ *(-?\d+)\b", text, flags=re.MULTILINE)
     threads = parts[1::2]
-    for block, (misc, _) in zip(parts[2::2], sample_headers(data), strict=True):
+    for block, (misc, _), absent in zip(parts[2::2], sample_headers(data),
+                                        lacks_registers(data, tool), strict=True):
         rows = FRAME.findall(block)
         user = tuple(Frame(path, int(offset or "0", 16), symbol)
                      for address, symbol, path, offset in rows
                      if not abi.in_kernel(int(address, 16)))
         stacks.append(Stack(user, len(user) < len(rows), int(rows[0][0], 16) if rows else 0,
-                            bool(misc & abi.MISC_EXACT_IP)))
+                            bool(misc & abi.MISC_EXACT_IP), absent))
     inside = [n for n, stack in enumerate(stacks)
               if any(frame.path == program for frame in stack.frames)]
     if not inside:

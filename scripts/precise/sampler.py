@@ -9,6 +9,9 @@ from . import abi, lab, programs, truth
 from .abi import Attr, Sample
 from .host import ROOT, Error
 
+# The BPF programs of lab/guest/handlers.h.
+NO_HANDLER, FILTER, OUTPUT = range(3)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -17,7 +20,7 @@ class Job:
     attrs: tuple[Attr, ...]
     laps: int = 0
     rounds: int = 1
-    bpf: bool = False
+    bpf: int = NO_HANDLER
 
     def pack(self) -> bytes:
         return struct.pack("16s4I256s", self.loop.encode(), self.rounds, self.laps,

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from . import cache, debian
 from .debian import Package
-from .host import Arg, Error, need, output, say, step
+from .host import Arg, Error, need, output, say, step, user_path
 
 UPSTREAM = {
     "7.3": Package("linux", "7.3", ("trixie-backports",)),
+    "6.18": Package("linux", "6.18", ("trixie-backports",)),
     "6.12": Package("linux", "6.12", ("trixie", "trixie-security")),
     "6.1": Package("linux", "6.1", ("bookworm", "bookworm-security")),
     "qemu": Package("qemu", "10.0", ("trixie",)),
@@ -72,10 +73,10 @@ def fingerprint(origin: Path) -> str:
 
 @functools.cache
 def source(base: str) -> Source:
-    """Return Linux 7.3, 6.12, 6.1 or "qemu": the user's own if they name one, else Debian's."""
+    """Return a release of Linux, or "qemu": the user's own if they name one, else Debian's."""
     variable = "QEMU_SOURCE" if base == "qemu" else f"LINUX_{base.replace('.', '_')}"
     if os.environ.get(variable):
-        origin = Path(os.environ[variable]).expanduser().resolve()
+        origin = user_path(variable)
         if not origin.exists():
             raise Error(f"{variable}: {origin} does not exist")
         name = f"{UPSTREAM[base].name}-{base}-own-{fingerprint(origin)}"

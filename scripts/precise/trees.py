@@ -23,6 +23,11 @@ def location(name: str) -> Path:
     return ROOT / "trees" / name
 
 
+def exported(name: str) -> list[Path]:
+    """List the patches even if `parts` already names a commit that is not among them yet."""
+    return series.in_folder(series.directory(name))
+
+
 def author(patch: Path) -> dict[str, str]:
     """Commit as a patch's author, so that the user needs no git identity."""
     match = re.search(r"^From: (.*)\s+<(.*)>$", patch.read_text(), re.MULTILINE)
@@ -32,12 +37,12 @@ def author(patch: Path) -> dict[str, str]:
 
 
 def added_files(name: str) -> list[str]:
-    diffs = "".join(map(series.diff, series.patches(name))) if name == MIRRORED else ""
+    diffs = "".join(map(series.diff, exported(name))) if name == MIRRORED else ""
     return re.findall(r"^--- /dev/null\n\+\+\+ b/(.*)$", diffs, re.MULTILINE)
 
 
 def digest(name: str) -> str:
-    return hashlib.sha256(b"".join(map(Path.read_bytes, series.patches(name)))).hexdigest()
+    return hashlib.sha256(b"".join(map(Path.read_bytes, exported(name)))).hexdigest()
 
 
 def head(tree: Path) -> str:
@@ -61,7 +66,7 @@ def require_committed(tree: Path) -> None:
 
 
 def apply_series(tree: Path, name: str) -> None:
-    patches = series.patches(name)
+    patches = exported(name)
     if patches:
         try:
             git(tree, "am", "--whitespace=nowarn", *patches, **author(patches[0]))
@@ -94,29 +99,28 @@ def checkout(name: str) -> None:
              "git", "clone", origin.repository, partial, env=sources.PLAIN_GIT)
         apply_series(partial, name)
         partial.rename(tree)
-    say(f"{tree}: {len(series.patches(name))} commits on top of the tag 'base'")
+    say(f"{tree}: {len(exported(name))} commits on top of the tag 'base'")
 
 
-def letter_option(tree: Path, name: str) -> str:
-    """Return the git setting that puts the existing text into a new cover letter."""
-    cover = series.directory(name) / series.COVER
-    subject, body = series.cover_text(cover) if cover.exists() else ("Subject", "Text")
+def format_patches(tree: Path, name: str, letter: str, into: Path, *options: str,
+                   **identity: str) -> None:
+    """Write the commits as patches, with this subject and text in their cover letter."""
     branch = git(tree, "branch", "--show-current").strip()
     if not branch:
         raise Error(f"{tree} is not on a branch")
-    return f"branch.{branch}.description={subject}\n\n{body}"
-
-
-def format_patches(tree: Path, name: str, into: Path, *options: str, **identity: str) -> None:
-    git(tree, "-c", letter_option(tree, name), "format-patch", *FORMAT, *options,
+    git(tree, "-c", f"branch.{branch}.description={letter}", "format-patch", *FORMAT, *options,
         f"--subject-prefix={series.subject_prefix(name)}", "-o", into, "base", **identity)
 
 
 def format_series(tree: Path, name: str, into: Path) -> None:
-    format_patches(tree, name, into, **sources.IMPORTER)
-    patches = sorted(file for file in into.iterdir() if file.name != series.COVER)
+    cover = series.directory(name) / series.COVER
+    text = series.cover_text(cover) if cover.exists() else ("Subject", "Text")
+    format_patches(tree, name, "\n\n".join(text), into, **sources.IMPORTER)
+    patches = series.in_folder(into)
     if not patches:
         raise Error(f"{tree} has no commits on top of 'base'")
+    # Fail before anything is replaced, if a part has lost its first patch.
+    series.divide(name, patches)
     # git would sign the cover letter as the user, and date it today.
     letter = (into / series.COVER).read_text()
     origin = re.compile(r"^From: .*?^Date: .*?$", re.MULTILINE | re.DOTALL)
@@ -162,4 +166,4 @@ def export(name: str) -> None:
         (ROOT / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(tree / file, ROOT / file)
     mark_synced(tree, name)
-    say(f"{folder}: {len(series.patches(name))} patches")
+    say(f"{folder}: {len(exported(name))} patches")

@@ -26,6 +26,7 @@
 #define SECONDS		5		/* for each event to yield its samples */
 #define SAMPLES		100
 #define LARGE_SAMPLES	2000		/* a third of them fill a PEBS buffer */
+#define FAULT_SAMPLES	3000		/* about one for each instruction of a fault */
 
 #define IBS_SOFTWARE_FILTER	1
 
@@ -60,6 +61,8 @@ FIXTURE_VARIANT(sampling) {
 	__u64 type;
 	bool syscalls;
 	bool large;
+	bool faults;
+	bool entry_chains;
 };
 
 #define USER	PERF_SAMPLE_REGS_USER
@@ -69,6 +72,11 @@ FIXTURE_VARIANT(sampling) {
 
 FIXTURE_VARIANT_ADD(sampling, dwarf) { CHAIN | USER | STACK };
 FIXTURE_VARIANT_ADD(sampling, dwarf_syscalls) { CHAIN | USER | STACK, .syscalls = true };
+FIXTURE_VARIANT_ADD(sampling, entry_chain) { CHAIN | USER, .syscalls = true, .entry_chains = true };
+FIXTURE_VARIANT_ADD(sampling, entry_faults) {
+	CHAIN | USER, .syscalls = true, .faults = true, .entry_chains = true
+};
+
 FIXTURE_VARIANT_ADD(sampling, user) { USER };
 FIXTURE_VARIANT_ADD(sampling, user_syscalls) { USER, .syscalls = true };
 FIXTURE_VARIANT_ADD(sampling, intr) { INTR };
@@ -225,6 +233,9 @@ static bool sample_workload(int fd, struct perf_event_mmap_page *ring, struct ch
 	unsigned int sites = 0;
 	__u64 laps = 100;
 
+	if (variant->faults)
+		samples = FAULT_SAMPLES;
+
 	/*
 	 * Only an event that unwinds is sure to show each system call. Others
 	 * take the PMI's registers for few of the user's records, and those
@@ -258,7 +269,7 @@ static bool sample_workload(int fd, struct perf_event_mmap_page *ring, struct ch
 
 FIXTURE_SETUP(sampling)
 {
-	if (workload_create(&self->workload, variant->syscalls))
+	if (workload_create(&self->workload, variant->syscalls, variant->faults))
 		SKIP(return, "Cannot map executable memory: %s", strerror(errno));
 }
 
@@ -273,13 +284,16 @@ TEST_F_TIMEOUT(sampling, consistent, 60)
 
 	for (int n = 0; nth_event(n, &event); n++) {
 		struct perf_event_attr attr;
-		struct checker checker = { &attr, &self->workload };
+		struct checker checker = { &attr, &self->workload, variant->entry_chains };
 		void *ring;
 		bool good;
 		int fd;
 
 		/* Large PEBS needs a period and user mode only, which IBS may lack. */
 		if (variant->large && (event.freq || (event.kernel && !event.pmu->ibs)))
+			continue;
+		/* Nearly all of such a loop's time is spent in the kernel. */
+		if (variant->faults && !event.kernel)
 			continue;
 		if (probe(&event))
 			continue;
@@ -328,7 +342,7 @@ static const char *obstacle(void)
 		pmu->cpu = pmu->hybrid ? find_cpu(pmu) : sched_getcpu();
 	}
 
-	if (workload_create(&workload, false))
+	if (workload_create(&workload, false, false))
 		return "Cannot map executable memory";
 
 	for (int n = 0; nth_event(n, &event); n++) {
@@ -353,8 +367,14 @@ static const char *obstacle(void)
 
 int main(int argc, char **argv)
 {
-	const char *why = obstacle();
+	int ret = test_harness_argv_check(argc, argv);
+	const char *why;
 
+	/* The help and the list of cases need no PMU. */
+	if (ret != KSFT_PASS)
+		return ret;
+
+	why = obstacle();
 	if (why) {
 		ksft_print_header();
 		ksft_exit_skip("%s\n", why);

@@ -38,6 +38,7 @@ struct sample {
 struct checker {
 	const struct perf_event_attr *attr;
 	const struct workload *workload;
+	bool entry_chains;		/* check them in kernel mode too */
 	unsigned int checked;		/* samples in the loop that were complete */
 	unsigned int sites;		/* a bit for each system call seen */
 	bool from_kernel;		/* a kernel sample had the loop's registers */
@@ -159,7 +160,7 @@ static bool reject(const struct sample *s, const char *why, const struct block *
 
 /*
  * The PMI's registers are those before the instruction at their IP. So are a
- * record's, unless the IP is exact: then they are those after it.
+ * record's, but with an exact IP they are those after it if PEBS is trap-like.
  */
 static bool check_block(const struct checker *c, const struct sample *s,
 			const struct block *block, bool must_be_pmi, const char *mismatch)
@@ -235,9 +236,13 @@ static bool check_sample(struct checker *c, const struct sample *s)
 	if (s->stack && intr && intr_is_pmi && !stack_matches(c, s, intr))
 		return reject(s, "the stack dump disagrees with REGS_INTR", NULL, intr);
 
-	/* A chain starts at the PMI's IP, if it shows that to be in user mode. */
-	if (!attr->exclude_callchain_kernel && !s->chain_has_kernel)
+	/* A chain starts at the PMI's IP, or where the task entered the kernel. */
+	if (c->entry_chains || (!attr->exclude_callchain_kernel && !s->chain_has_kernel))
 		chain = workload_state(c->workload, s->chain_user_ip);
+	if (c->entry_chains && chain && attr->sample_regs_user && !s->user.mask)
+		return reject(s, "the chain has a user IP, but REGS_USER is absent", NULL, chain);
+	if (c->entry_chains && user && attr->sample_type & PERF_SAMPLE_CALLCHAIN && !chain)
+		return reject(s, "the chain lacks the IP of REGS_USER", &s->user, user);
 	if (chain && user && user != chain)
 		return reject(s, "REGS_USER is not where the chain starts", &s->user, chain);
 	if (chain && intr && intr_is_pmi && intr != chain)

@@ -25,10 +25,11 @@ enum {
 #define REG_BIT(name)	(1ULL << X86_##name)
 #define XMM_REGS	(~0ULL << 32)
 
-#define MAX_STATES	128
+#define MAX_STATES	256
 #define MAX_DEPTH	12
 #define NR_SITES	3
 #define CODE_SIZE	4096
+#define FAULT_SIZE	4096
 #define STACK_SIZE	(64 * 1024)
 #define STACK_MARK	0x57ac6b07
 
@@ -65,7 +66,9 @@ static const int gprs[] = {
 };
 
 #define GPR_AX	0
+#define GPR_DX	2
 #define GPR_SP	4
+#define GPR_SI	6
 #define GPR_R11	11
 
 /* Emit an instruction that may end in a 32-bit operand. */
@@ -116,11 +119,11 @@ static void emit_pop(struct workload *w, int gpr)
 	w->now.regs[X86_SP] += sizeof(__u64);
 }
 
-static void emit_syscall(struct workload *w, int site)
+static void emit_syscall(struct workload *w, int site, int number)
 {
 	__u64 flags = w->now.regs[X86_FLAGS];
 
-	emit_mov(w, GPR_AX, SYS_getppid);
+	emit_mov(w, GPR_AX, number);
 	/* SYSCALL sets these two, except with FRED. Make that no difference. */
 	emit_mov(w, GPR_R11, FLAGS_ALWAYS | flags);
 	emit(w, "\x48\x8d\x0d", true, 2);			/* lea 2(%rip), %rcx */
@@ -133,6 +136,20 @@ static void emit_syscall(struct workload *w, int site)
 	set_reg(w, X86_FLAGS, flags);
 }
 
+/* Drop the page at the far end of the stack, and fault it in again. */
+static void emit_fault(struct workload *w, int site)
+{
+	void *page = w->code + CODE_SIZE;
+
+	emit_relative(w, "\x48\x8d\x3d", page);			/* lea page, %rdi */
+	set_reg(w, X86_DI, (__u64)page);
+	emit_mov(w, GPR_SI, FAULT_SIZE);
+	emit_mov(w, GPR_DX, MADV_DONTNEED);
+	emit_syscall(w, site, SYS_madvise);
+	emit_relative(w, "\x8b\x05", page);			/* mov page, %eax */
+	set_reg(w, X86_AX, 0);
+}
+
 static void emit_reset(struct workload *w)
 {
 	for (int gpr = 0; gpr < 16; gpr++) {
@@ -142,7 +159,7 @@ static void emit_reset(struct workload *w)
 }
 
 /* Frames of different depths that overwrite each other. */
-static void emit_frames(struct workload *w, bool syscalls)
+static void emit_frames(struct workload *w, bool syscalls, bool faults)
 {
 	static const int depths[NR_SITES] = { 3, 9, 6 };
 	int gpr = 0;
@@ -153,8 +170,18 @@ static void emit_frames(struct workload *w, bool syscalls)
 
 		emit(w, "\xf5", false, 0);			/* cmc */
 		w->now.regs[X86_FLAGS] ^= FLAG_CF;
-		if (syscalls)
-			emit_syscall(w, site);
+		if (syscalls) {
+			/*
+			 * Entry code has a stretch without user registers. Be
+			 * longer, so that no fixed skid puts every PMI there.
+			 */
+			emit_reset(w);
+			emit_reset(w);
+			if (faults)
+				emit_fault(w, site);
+			else
+				emit_syscall(w, site, SYS_getppid);
+		}
 
 		for (int i = 0; i < depths[site]; i++) {
 			gpr = (gpr + 1 + (gpr + 1 == GPR_SP)) % 16;
@@ -163,7 +190,7 @@ static void emit_frames(struct workload *w, bool syscalls)
 	}
 }
 
-static int workload_create(struct workload *w, bool syscalls)
+static int workload_create(struct workload *w, bool syscalls, bool faults)
 {
 	void *loop, *stack;
 
@@ -190,7 +217,8 @@ static int workload_create(struct workload *w, bool syscalls)
 	loop = (void *)w->now.regs[X86_IP];
 	emit(w, "\x48\x39\xe4", false, 0);			/* cmp %rsp, %rsp */
 	set_reg(w, X86_FLAGS, FLAGS_EQUAL);
-	emit_frames(w, syscalls);
+	emit_relative(w, "\x0f\x85", loop);			/* jnz: may fuse, never taken */
+	emit_frames(w, syscalls, faults);
 	emit_reset(w);
 	emit_relative(w, "\x48\xff\x0d", &w->data->laps);	/* decq */
 	w->now.known &= ~REG_BIT(FLAGS);
