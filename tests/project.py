@@ -43,11 +43,11 @@ def needed_files(name):
     return ["Makefile", "kernel/events/core.c", *series.files(series.patches(name))]
 
 
-def small_tree(name, into):
+def small_tree(name, into, also=()):
     """Take just the files that a series touches from its base."""
     base = series.BASES[name]
     present = sources.git(sources.source(base).repository, "ls-tree", "--name-only", "base",
-                          *needed_files(name)).split()
+                          *needed_files(name), *also).split()
     return shutil.copytree(sources.excerpt(base, *present), into)
 
 

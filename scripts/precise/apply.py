@@ -1,27 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Apply the kernel series to a user's tree, all or nothing."""
-import os
+"""Work out which patches of the kernel series a user's tree lacks, and add them."""
 import re
-import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from . import series
-from .host import Error, need, output, say
+from . import series, usertree
+from .host import Error, need, say
 from .sources import git
 
 # Enough to order releases by age: no major version had more minor ones.
 MINORS_PER_MAJOR = 20
 # The point release that each series was written against.
-WRITTEN_FOR = {"7.3": 8, "6.12": 122, "6.1": 187}
+WRITTEN_FOR = {"7.3": 8, "6.18": 15, "6.12": 122, "6.1": 187}
+# The point release that brought the upstream commits on which a series builds.
+PREREQUISITES = {"7.3": (7, (
+    '"perf: Move and enhance has_extended_regs() for arch-specific use"',
+    '"perf: Add sampling support for SIMD registers"',
+    'b61c12527223 ("perf/amd/ibs: Fix kernel address leak via REGS_USER and REGS_INTR")'))}
+# Only the first release of the series has this function.
+EARLIER_RELEASE = ("include/linux/perf_event.h", b"void perf_sample_save_regs_user(")
 
 
 def version(tree: Path) -> tuple[str, int]:
     """Return the release, such as 6.12, and its point release."""
-    if not tree.is_dir():
-        raise Error(f"{tree} is not a directory")
     makefile = tree / "Makefile"
     match = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)\nSUBLEVEL = (\d+)$",
                       makefile.read_text(errors="replace") if makefile.is_file() else "",
@@ -39,90 +42,101 @@ def nearest(release: str) -> str:
     return min(series.KERNELS, key=lambda base: abs(age(base) - age(release)))
 
 
-def is_git(tree: Path) -> bool:
-    """A tree that merely lies within some other repository counts as a plain one."""
-    return (tree / ".git").exists()
+class Misfit(Exception):
+    """Its arguments are a patch and git's reason."""
 
 
-def rehearse(tree: Path, patches: Sequence[Path], stage: Path, *options: str) -> str | None:
-    """Patch copies of the files in `stage`. Return what is wrong, if anything is."""
-    stage.mkdir()
-    for name in series.files(patches):
-        if (tree / name).is_file():
-            (stage / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(tree / name, stage / name)
-    git(stage, "init")
-    for patch in patches:
+class Stage:
+    """A scratch repository with copies of the files that a series touches."""
+
+    def __init__(self, path: Path, whole: Sequence[Path]) -> None:
+        """Find the patches that are there by taking them off, the last one first."""
+        self.path, self.whole = path, whole
+        git(path, "init")
+        git(path, "add", "--force", ".")
+        self.original = git(path, "write-tree").strip()
+        self.present: set[Path] = set()
+        for patch in reversed(whole):
+            with suppress(Misfit):
+                self.apply(patch, "--reverse")
+                self.present.add(patch)
+        self.bare = git(path, "write-tree").strip()
+
+    def apply(self, patch: Path, *options: str) -> None:
         try:
-            git(stage, "apply", "--whitespace=nowarn", *options, patch, LC_ALL="C")
+            git(self.path, "apply", "--cached", "--whitespace=nowarn", *options, patch, LC_ALL="C")
         except Error as error:
-            return f"{patch.name} does not fit ({str(error).rpartition('error: ')[2]})"
-    return None
+            raise Misfit(patch, str(error).rpartition("error: ")[2]) from None
+
+    def add(self, wanted: Sequence[Path], into: Path) -> list[Path]:
+        """Patch the copies. Return the patches again, as they apply after those that are present.
+
+        A patch that belongs before a present one is put in under it, since they may overlap.
+        """
+        before, rebased = self.original, []
+        git(self.path, "read-tree", before)
+        for count, patch in enumerate(wanted, 1):
+            order = [each for each in self.whole if each in self.present or each in wanted[:count]]
+            if order[-1] == patch:
+                self.apply(patch)
+            else:
+                git(self.path, "read-tree", self.bare)
+                for each in order:
+                    self.apply(each)
+            after, file = git(self.path, "write-tree").strip(), into / patch.name
+            git(self.path, "diff", f"--output={file}", before, after)
+            changelog = patch.read_bytes().partition(b"\n---\n")[0]
+            file.write_bytes(changelog + b"\n---\n" + file.read_bytes())
+            before = after
+            rebased.append(file)
+        git(self.path, "checkout-index", "--all", "--force")
+        return rebased
 
 
-def has(tree: Path, patches: Sequence[Path], stage: Path) -> bool:
-    return rehearse(tree, patches[::-1], stage, "--reverse") is None
+def likely_cause(copies: Path, names: Sequence[str], base: str, point: int | None) -> str:
+    """`point` is None if the tree is of another release than the series."""
+    for name in names:
+        if (copies / name).is_file() and b"\r\n" in (copies / name).read_bytes():
+            return f"; {name} has CRLF line ends, so convert the tree to LF or unpack it again"
+    if point is None or point >= WRITTEN_FOR[base]:
+        return ""
+    since, commits = PREREQUISITES.get(base, (0, ()))
+    if point < since:
+        return f"; a tree older than {base}.{since} needs the upstream commits {', '.join(commits)}"
+    return f"; this tree is older than {base}.{WRITTEN_FOR[base]}, which it is for"
 
 
-def commit(tree: Path, patches: Sequence[Path]) -> None:
-    """Use the user's own git settings: these are their commits."""
-    def run(*arguments: str | Path) -> str:
-        return output("git", "-C", tree, *arguments)
-
-    state = Path(run("rev-parse", "--absolute-git-dir").strip())
-    if any((state / name).exists() for name in ("rebase-apply", "rebase-merge", "MERGE_HEAD")):
-        raise Error(f"{tree} is in the middle of a merge, a rebase or 'git am'")
-    if run("status", "--porcelain", "--untracked-files=no"):
-        raise Error(f"{tree} has uncommitted changes; commit or stash them first")
-    if subprocess.run(["git", "-C", tree, "var", "GIT_COMMITTER_IDENT"],
-                      capture_output=True).returncode:
-        raise Error(f"git has no identity to commit as in {tree}; set user.name and user.email")
-    before = run("rev-parse", "HEAD").strip()
-    try:
-        run("am", "--whitespace=nowarn", *patches)
-    except BaseException:
-        subprocess.run(["git", "-C", tree, "am", "--quit"], capture_output=True)
-        run("reset", "--hard", before)
-        raise
-
-
-def copy_in(tree: Path, names: Sequence[str], stage: Path) -> None:
-    """Write every file beside its target first, so that a full disk changes nothing."""
-    fresh = {tree / name: (tree / name).with_name(f".{Path(name).name}.new") for name in names}
-    try:
-        for name in names:
-            shutil.copy(stage / name, fresh[tree / name])
-        for target, file in fresh.items():
-            os.replace(file, target)
-    finally:
-        for file in fresh.values():
-            file.unlink(missing_ok=True)
-
-
-def apply(tree: Path, stable: bool) -> None:
+def apply(path: Path, stable: bool, part: str) -> None:
     need("git")
-    release, point = version(tree)
-    base = nearest(release)
-    untested = f"; there is no series for Linux {release}, so this base is untested" * (
-        base != release)
-    wanted, subset = series.patches(base, stable), series.patches(base, stable=True)
+    with usertree.opened(path) as tree, tempfile.TemporaryDirectory() as scratch:
+        release, point = version(path)
+        base = nearest(release)
+        untested = f"; there is no series for Linux {release}, so this base is untested" * (
+            base != release)
+        whole, asked = series.patches(base), series.patches(base, stable, part)
+        copies, names = Path(scratch, "copies"), series.files(whole)
+        copies.mkdir()
+        tree.copy_out(names, copies)
 
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        if has(tree, series.patches(base), scratch / "whole"):
-            wanted = []
-        elif has(tree, subset, scratch / "subset"):
-            wanted = [patch for patch in wanted if patch not in subset]
+        header, mark = EARLIER_RELEASE
+        if (copies / header).is_file() and mark in (copies / header).read_bytes():
+            raise Error(f"{path} has an earlier release of the series; revert those patches or "
+                        "start from a clean tree; nothing was changed")
+        stage = Stage(copies, whole)
+        wanted = [patch for patch in asked if patch not in stage.present]
         if not wanted:
-            say(f"{tree} already has the {base} series; nothing was changed")
+            say(f"{path} already has these {len(asked)} patches of the {base} series; "
+                "nothing was changed")
             return
-        if problem := rehearse(tree, wanted, scratch / "result"):
-            older = f"; this tree is older than {base}.{WRITTEN_FOR[base]}, which it is for" * (
-                base == release and point < WRITTEN_FOR[base])
-            raise Error(f"patches/{base}/{problem}{untested}{older}; {tree} was not changed")
-        if is_git(tree):
-            commit(tree, wanted)
-        else:
-            copy_in(tree, series.files(wanted), scratch / "result")
-    say(f"Applied {len(wanted)} patches of the {base} series to {tree}"
-        f"{' as commits' * is_git(tree)}{untested}")
+        try:
+            rebased = stage.add(wanted, Path(scratch))
+        except Misfit as misfit:
+            patch, reason = misfit.args
+            cause = likely_cause(copies, names, base, point if base == release else None)
+            raise Error(f"patches/{base}/{patch.name} does not fit ({reason})"
+                        f"{untested}{cause}; {path} was not changed") from None
+        tree.land(rebased, copies)
+    had = len(asked) - len(wanted)
+    say(f"Applied {len(wanted)} patches of the {base} series to {path}"
+        + " as commits" * isinstance(tree, usertree.GitTree)
+        + f"; it had the other {had} already" * bool(had) + untested)
