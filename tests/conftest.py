@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 import pytest
 
-pytest.register_assert_rewrite("contract", "project", "scenarios")
+pytest.register_assert_rewrite("contract", "entry", "project", "scenarios")
 
 import project  # noqa: E402
-from precise import kernel  # noqa: E402
+from precise import kernel, series  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -15,6 +15,11 @@ def stock():
 @pytest.fixture(scope="session")
 def patched():
     return kernel.build("7.3")
+
+
+@pytest.fixture(scope="session")
+def fix():
+    return kernel.build("7.3", series.patches("7.3", part="fix"))
 
 
 @pytest.fixture(scope="session")

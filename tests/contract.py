@@ -8,6 +8,7 @@ from precise.abi import in_kernel
 RESUME_FLAG, EXACT_FLAG = 1 << 16, 1 << 3
 INT80 = 0x80
 WITHOUT_GPRS = ("ibs", "icelake-basic", "arch-basic")
+WHOLE = ("sizes", "fix", "entry", "regs-intr")
 
 
 def sample_ip(sample, record):
@@ -38,8 +39,8 @@ def align(attr, samples, records):
 
 def pair(pmu, attr, samples, records):
     """Match samples with the records of the counter whose IPs they have, in order."""
-    for counter in {record.detail for record in records}:
-        mine = [record for record in records if record.detail == counter]
+    for counter in {(record.cpu, record.detail) for record in records}:
+        mine = [record for record in records if (record.cpu, record.detail) == counter]
         if pmu == "ibs" and not attr.kernel:
             mine = [record for record in mine if not in_kernel(record.sampled_ip)]
         if (pairs := align(attr, samples, mine)) is not None:
@@ -88,6 +89,11 @@ def check_user(pmu, attr, sample, record, large, bits):
         if large:
             assert sample.user is None
             return "absent"
+    return check_at_pmi(sample, record, bits)
+
+
+def check_at_pmi(sample, record, bits=64):
+    """Check a REGS_USER that must be of the PMI's instant."""
     if not in_kernel(record.nmi.regs["ip"]):
         assert not differences(sample.user, record.nmi.regs)
         return "P"
@@ -98,6 +104,11 @@ def check_user(pmu, attr, sample, record, large, bits):
         return "absent"
     assert_left_user(sample.user, record.nmi.left_user, bits)
     return "T"
+
+
+def check_chain(sample):
+    """Once REGS_USER is known to be right or absent, the chain only has to agree with it."""
+    assert sample.user_chain[:1] == ([sample.user["ip"]] if sample.user else [])
 
 
 def check_intr(pmu, attr, sample, record, rule_two):
@@ -118,7 +129,7 @@ def check_intr(pmu, attr, sample, record, rule_two):
     return "R"
 
 
-def check(pmu, outcome, event=0, large=False, bits=64, rule_two=True, minimum=50):
+def check(pmu, outcome, event=0, large=False, bits=64, parts=WHOLE, minimum=50):
     """Check every sample of an event. Count the sources, as "user R", "intr absent" and so on."""
     attr = outcome.job.attrs[event]
     pairs = pair(pmu, attr, outcome.samples(event), outcome.records)
@@ -137,8 +148,10 @@ def check(pmu, outcome, event=0, large=False, bits=64, rule_two=True, minimum=50
             if attr.sample & abi.REGS_USER:
                 sources["user " + check_user(pmu, attr, sample, record, large, bits)] += 1
                 assert sample.user is None or sample.user_abi == bits // 32
+                if attr.sample & abi.CALLCHAIN and "entry" in parts:
+                    check_chain(sample)
             if attr.sample & abi.REGS_INTR:
-                sources["intr " + check_intr(pmu, attr, sample, record, rule_two)] += 1
+                sources["intr " + check_intr(pmu, attr, sample, record, "regs-intr" in parts)] += 1
         except (AssertionError, AttributeError) as error:
             raise AssertionError(f"{error}\n{outcome.job.loop}: {attr}\n{sample}\n{record}")
     return sources

@@ -5,16 +5,17 @@ from collections import Counter
 from dataclasses import replace
 
 import contract
-from precise import abi, lab, profiles, sampler, selftest, truth
+from precise import abi, lab, profiles, sampler, selftest
 from precise.abi import CALLCHAIN, DWARF, REGS_INTR, REGS_USER, STACK_USER, Attr
-from precise.host import output
 from precise.sampler import Job
 
 BOTH = REGS_USER | REGS_INTR
 REQUESTS = (REGS_USER, REGS_INTR, BOTH, BOTH | CALLCHAIN, BOTH | STACK_USER, DWARF)
-SELFTEST_CASES = 15
+SELFTEST_CASES = 17
+# The cases that come with a later part than `fix`.
+ENTRY_CASES = {"entry_chain", "entry_faults"}
+INTR_CASES = {"unwind_intr_stack", "unwind_intr_chain", "unwind_intr_all"}
 ALL_LOADS = 0x81d0
-PAGE_FAULT, LOCAL_TIMER = 14, 0xec
 # Run the arguments as nobody, who may not be able to reach the cache.
 UNPRIVILEGED = ("sh", "-c", 'cp "$0" /dev/shm/program && exec setpriv --reuid=65534 '
                 '--regid=65534 --clear-groups /dev/shm/program "$@"')
@@ -28,10 +29,10 @@ def opens(pmu, attr):
 
 
 def levels(pmu):
-    return (2,) if pmu == "ibs" else (1, 2, 3)
+    return {"ibs": (2,), "core2": (1, 2)}.get(pmu, (1, 2, 3))
 
 
-def table(image, directory, pmu, skid=(0, 60), rule_two=True, filters=True):
+def table(image, directory, pmu, skid=(0, 60), parts=contract.WHOLE, filters=True, fuse=False):
     """Every row of the contract's table, at each level, in user mode and in both."""
     # Most instructions are the kernel's, and IBS counts those even if it drops their samples.
     modes = [(True, 1999, 200), (False, 1999, 1500) if pmu == "ibs" else (False, 131, 200)]
@@ -39,91 +40,12 @@ def table(image, directory, pmu, skid=(0, 60), rule_two=True, filters=True):
             for request in REQUESTS for level in levels(pmu)
             for kernel, period, laps in modes[:1 + filters]]
     sources = Counter()
-    for outcome in sampler.run(lab.Guest(image, pmu, skid), jobs, directory):
-        sources += contract.check(pmu, outcome, rule_two=rule_two, minimum=20)
+    for outcome in sampler.run(lab.Guest(image, pmu, skid, cpus=1, fuse=fuse), jobs, directory):
+        sources += contract.check(pmu, outcome, parts=parts, minimum=20)
     gprs = pmu not in contract.WITHOUT_GPRS
     assert sources["user P"] and sources["user T"]
     assert bool(sources["user R"]) == bool(sources["intr R"]) == gprs
-    assert bool(sources["intr P"]) == (rule_two or not gprs)
-
-
-def entry_at_skid_zero(image, directory, loop, pmu="icelake", bits=64, append=""):
-    """A sample on the last user instruction has its PMI on the first of the kernel's."""
-    jobs = [Job(loop, (opens(pmu, Attr(DWARF, level, 1009 if pmu == "ibs" else 53)),),
-                10000 if pmu == "ibs" else 600) for level in levels(pmu)[:2]]
-    guest = lab.Guest(image, pmu, (0, 0), append=append)
-    for outcome in sampler.run(guest, jobs, directory, bits):
-        sources = contract.check(pmu, outcome, bits=bits)
-        assert sources["user T"] >= 3 and not sources["user absent"], sources
-
-
-def by_distance(image, directory, job, skid, pti, causes, bits=64):
-    """Check a job. Map each distance from a kernel entry to an IP, and to whether it had regs."""
-    guest = lab.Guest(image, "icelake", skid, append=f"pti={pti}")
-    outcome, = sampler.run(guest, [job], directory, bits)
-    contract.check(guest.pmu, outcome, bits=bits)
-    found = {}
-    for sample, record in contract.pair(guest.pmu, job.attrs[0], outcome.samples(),
-                                        outcome.records):
-        left = record.nmi.left_user
-        if left and left.detail in causes:
-            found.setdefault(record.nmi.instructions - left.instructions,
-                             (record.nmi.regs["ip"], sample.user is not None))
-    return found
-
-
-def walk(image, directory, loop, pti, bits=64):
-    """Use the skid to put a PMI on every instruction from a system call to its return.
-
-    Return, for each in turn, whether the sample had user registers. INT 0x80 returns the
-    way that exceptions and interrupts do.
-    """
-    found = by_distance(image, directory, Job(loop, (Attr(DWARF, 2, 101, stack=8),), 500, 24),
-                        (0, 400), pti, (contract.INT80, truth.BY_SYSCALL, truth.BY_SYSENTER), bits)
-    returns = returns_to_user(image)
-    last = min(distance for distance, (ip, _) in found.items() if ip in returns)
-    assert {*range(last)} <= {*found}
-    return [found[distance][1] for distance in range(last + 1)]
-
-
-def walk_interruption(image, directory, cause, pti):
-    """From a page fault or a timer interrupt until well into its C handler, none lacks them."""
-    attr, length = Attr(DWARF, 2, 211, stack=8), 110
-    if cause == "fault":
-        job, vector = Job("faults", (replace(attr, period=29),), 1000, 10), PAGE_FAULT
-    else:
-        clock = Attr(precise=0, period=30011, type=abi.TYPE_SOFTWARE)
-        job, vector = Job("compute", (attr, clock), 20000, 16), LOCAL_TIMER
-    found = by_distance(image, directory, job, (0, length + 30) if cause == "fault"
-                        else (length, 2 * length), pti, (vector,))
-    assert {*range(length)} <= {*found}
-    assert not [hex(found[distance][0]) for distance in range(length) if not found[distance][1]]
-
-
-def returns_to_user(image):
-    listing = output("objdump", "-d", "--start-address", symbol(image, "__entry_text_start"),
-                     "--stop-address", symbol(image, "__entry_text_end"),
-                     image.with_name("vmlinux"))
-    return {int(at, 16) for at in re.findall(r"^(\w+):.*\t(?:iretq|sysret)", listing, re.MULTILINE)}
-
-
-def symbol(image, name):
-    return "0x" + re.search(rf"(\w+) . {name}\n", image.with_name("System.map").read_text())[1]
-
-
-def faulting_iret(image, directory, pti="on"):
-    """The fault's frame is not taken for the user's, even if BX looks like a return address."""
-    lure = symbol(image, "asm_exc_page_fault")
-    job = Job("bad_iret", (Attr(REGS_USER | STACK_USER, 1, 1009, True, stack=8),), 40, 12)
-    outcome, = sampler.run(lab.Guest(image, "icelake", (0, 60), append=f"pti={pti}"), [job],
-                           directory, wrapper=("env", f"BX={lure}"))
-    start = int(symbol(image, "fixup_bad_iret"), 16)
-    assert sum(0 <= record.nmi.regs["ip"] - start < 100 for record in outcome.records[:-1]) > 10
-    # The frame holds the IRET's address and the kernel's SP.
-    iret = int(symbol(image, "native_irq_return_iret"), 16)
-    for sample, record in zip(outcome.samples(), outcome.records):
-        for value in filter(abi.in_kernel, (sample.user or {}).values()):
-            assert value != iret and abs(value - record.nmi.regs["sp"]) > 1 << 16, sample
+    assert bool(sources["intr P"]) == ("regs-intr" in parts or not gprs)
 
 
 def kernel_state(image, directory, pmu="icelake"):
@@ -132,7 +54,7 @@ def kernel_state(image, directory, pmu="icelake"):
     large = replace(small, user_mask=abi.GPRS, intr_mask=abi.GPRS)
     jobs = [Job("int80", (small,), 1500), Job("int80", (large,), 1500),
             Job("syscall", (replace(large, precise=1),), 1500)]
-    for outcome in sampler.run(lab.Guest(image, pmu), jobs, directory):
+    for outcome in sampler.run(lab.Guest(image, pmu, cpus=1), jobs, directory):
         sources = contract.check(pmu, outcome, large=outcome.job.attrs[0] != small)
         assert sources["intr absent"] and sources["intr R"]
 
@@ -176,10 +98,10 @@ def as_good_as_control(image, directory, pmu, skid, workload, options=()):
         assert profile.broken <= control.broken + 0.2 and not profile.lying
 
 
-def run_selftest(image, directory, pmu, *arguments, skid=None, seed=1, wrapper=()):
+def run_selftest(image, directory, pmu, *arguments, wrapper=(), program=None, **guest):
     """Return the exit status, and the names of the cases that passed and that failed."""
-    guest = lab.Guest(image, pmu, skid, seed)
-    result = lab.run(guest, [*wrapper, selftest.build(), *arguments], directory, check=False)
+    result = lab.run(lab.Guest(image, pmu, **guest),
+                     [*wrapper, program or selftest.build(), *arguments], directory, check=False)
     verdicts = {True: set(), False: set()}
     for line in result.stdout.splitlines():
         if line.startswith(("ok ", "not ok ")):

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The 6.12 and 6.1 series, Debian's own kernels, and the packaging route."""
+"""The backports, Debian's own kernels, and the packaging route."""
 import re
 
 import pytest
 
+import entry
 import scenarios
-from precise import cache, debian, kernel, lab, series, sources
+from precise import cache, debian, kernel, lab, selftest, series, sources
 from precise.host import need, output
-from scenarios import SELFTEST_CASES
+from scenarios import ENTRY_CASES, INTR_CASES, SELFTEST_CASES
 
 pytestmark = pytest.mark.full
 
@@ -24,20 +25,20 @@ def per_cpu(base, pmu):
 @PMUS
 @BASES
 def test_selftest_fails_on_stock_and_passes_patched(tmp_path, base, pmu):
+    """The harness of 6.1 cannot select a case, so stock gets mainline's build of the test."""
     assert scenarios.run_selftest(kernel.build(base, []), tmp_path, pmu, "-v", "dwarf")[2]
-    assert len(scenarios.selftest_passes(kernel.build(base), tmp_path, pmu)) == SELFTEST_CASES
+    assert len(scenarios.selftest_passes(kernel.build(base), tmp_path, pmu,
+                                         program=selftest.build(base=base))) == SELFTEST_CASES
 
 
-@pytest.mark.parametrize("base, pmu", [(base, pmu) for base in series.KERNELS
-                                       for pmu in ("skylake", "icelake", "ibs")])
-def test_stable_part_lacks_only_the_rule_for_regs_intr(tmp_path, base, pmu):
+@PMUS
+@BASES
+def test_stable_parts_pass_their_selftest_and_the_contract(tmp_path, base, pmu):
     image = kernel.build(base, series.patches(base, stable=True))
-    _, passed, failed = scenarios.run_selftest(image, tmp_path, pmu)
-    left_out = {"unwind_intr_stack", "unwind_intr_chain", "unwind_intr_all"}
-    assert failed == (set() if pmu == "ibs" else left_out)
-    assert len(passed | failed) == SELFTEST_CASES
+    passed = scenarios.selftest_passes(image, tmp_path, pmu, program=selftest.build(True, "", base))
+    assert len(passed) == SELFTEST_CASES - len(ENTRY_CASES | INTR_CASES)
     if pmu == "icelake":
-        scenarios.table(image, tmp_path, pmu, rule_two=False)
+        scenarios.table(image, tmp_path, pmu, parts=("sizes", "fix"))
 
 
 @PMUS
@@ -64,10 +65,24 @@ def test_table(tmp_path, base, pmu):
 def test_entry_and_exit(tmp_path, base, pti):
     image = kernel.build(base)
     for loop in ("syscall", "int80"):
-        assert all(scenarios.walk(image, tmp_path, loop, pti))
-    assert scenarios.walk(image, tmp_path, "syscall", pti, 32)[0]
-    scenarios.walk_interruption(image, tmp_path, "fault", pti)
-    scenarios.faulting_iret(image, tmp_path, pti)
+        entry.every_instruction(image, tmp_path, loop, pti)
+    guest = lab.Guest(image, "icelake", append=f"pti={pti}")
+    assert not entry.absent(entry.walk(guest, tmp_path, "syscall", bits=32)[:1])
+    entry.every_instruction_of_an_interruption(image, tmp_path, "fault", pti)
+    entry.faulting_iret(image, tmp_path, pti)
+
+
+@BASES
+def test_frame_pointer_chain_of_a_sample_on_syscall(tmp_path, base):
+    total, wrong = entry.frame_pointer_chains(kernel.build(base, []), tmp_path)
+    assert wrong > 0.9 * total
+    entry.frame_pointer_chains_are_right(kernel.build(base), tmp_path)
+
+
+@pytest.mark.parametrize("base", ("6.18", "6.12"))
+def test_rejected_32_bit_syscall(tmp_path, base):
+    """6.1 cannot turn 32-bit system calls off at boot."""
+    entry.rejected_32_bit_syscall(kernel.build(base), tmp_path)
 
 
 @BASES
@@ -78,7 +93,7 @@ def test_odd_records(tmp_path, base):
 
 @BASES
 def test_no_exported_symbol_or_structure_changes(base):
-    """Headers gain prototypes and labels and nothing else, so no type can differ."""
+    """Kernel headers gain declarations, macros and inline functions, so no type can differ."""
     repository, patches = sources.source(base).repository, series.patches(base)
     patched = sources.patched_tree_id(repository, patches, {})
 
@@ -86,14 +101,18 @@ def test_no_exported_symbol_or_structure_changes(base):
         return re.findall(r"^([-+])(?![-+]{2} )(.*)$", sources.git(
             repository, "diff", "base", patched, "--", *paths), re.MULTILINE)
 
-    assert not [line for _, line in changes() if re.search(r"EXPORT_|struct \w+ {", line)]
-    assert {sign for sign, _ in changes("*.h")} == {"+"}
-    added = re.sub(r"/\*.*?\*/", "", " ".join(line for _, line in changes("*.h")))
-    assert re.fullmatch(r"(\s*(void \w+\([^()]*\)|extern unsigned char \w+\[\]);)+\s*", added)
+    assert not [line for _, line in changes("arch", "include", "kernel")
+                if re.search(r"EXPORT_|struct \w+ {", line)]
+    headers = changes("arch/*.h", "include/*.h")
+    assert {sign for sign, _ in headers} == {"+"}
+    added = re.sub(r"/\*.*?\*/|#define \w+\s+BIT_ULL\(\d+\)", "",
+                   " ".join(line for _, line in headers))
+    assert re.fullmatch(r"(\s*(void \w+\(void\);|extern unsigned char \w+\[\];|"
+                        r"DECLARE_PER_CPU\([^()]*\);|static inline [^{}]*{[^{}]*}))+\s*", added)
 
 
 @PMUS
-@BASES
+@pytest.mark.parametrize("base", ("6.12", "6.1"))
 def test_debians_own_kernel_has_the_fault(tmp_path, base, pmu):
     package = debian.Package("linux-image", base, sources.UPSTREAM[base].suites, source=False,
                              names=rf"linux-image-{base}\.\d+(-\d+|\+deb\d+)-amd64")

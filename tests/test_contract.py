@@ -13,7 +13,9 @@ from precise.sampler import Job
 from scenarios import BOTH
 
 PMUS = [pmu for pmu in lab.PMUS if pmu != "none"]
-PEBS = ("skylake", "icelake", "arch")
+FULL = pytest.mark.full
+PEBS = ("skylake", "icelake", "arch",
+        *(pytest.param(pmu, marks=FULL) for pmu in ("haswell", "sierraforest", "hybrid")))
 LARGE = Attr(BOTH, period=211, user_mask=abi.GPRS, intr_mask=abi.GPRS)
 
 
@@ -23,36 +25,25 @@ def test_table(patched, tmp_path, pmu):
     scenarios.table(patched, tmp_path, pmu, (0, 0 if pmu == "ivybridge" else 60))
 
 
-@pytest.mark.parametrize("pti", ("on", "off"))
-@pytest.mark.parametrize("loop", ("syscall", "int80", "faults"))
-@pytest.mark.parametrize("pmu", ("skylake", "icelake"))
-def test_entry_at_skid_zero(patched, tmp_path, pmu, loop, pti):
-    scenarios.entry_at_skid_zero(patched, tmp_path, loop, pmu, append=f"pti={pti}")
+@pytest.mark.parametrize("pmu", [pmu if pmu == "icelake" else pytest.param(pmu, marks=FULL)
+                                 for pmu in PMUS if pmu != "ivybridge"])
+def test_table_with_fused_branches(patched, tmp_path, pmu):
+    scenarios.table(patched, tmp_path, pmu, fuse=True)
 
 
-@pytest.mark.parametrize("pmu, bits", [("arch", 64), ("ibs", 64), ("icelake", 32), ("ibs", 32)])
-def test_system_call_at_skid_zero(patched, tmp_path, pmu, bits):
-    """A 32-bit task uses SYSENTER on Intel and SYSCALL on AMD."""
-    scenarios.entry_at_skid_zero(patched, tmp_path, "syscall", pmu, bits)
-
-
-@pytest.mark.parametrize("pti", ("on", "off"))
-@pytest.mark.parametrize("loop, bits", [("syscall", 64), ("int80", 64), ("syscall", 32)])
-def test_pmi_on_every_instruction_of_a_system_call(patched, tmp_path, loop, bits, pti):
-    present = scenarios.walk(patched, tmp_path, loop, pti, bits)
-    print(f"absent at {present.count(False)} of {len(present)} instructions")
-    assert all(present) if bits == 64 else present[0]
-
-
-@pytest.mark.parametrize("pti", ("on", "off"))
-@pytest.mark.parametrize("cause", ("fault", pytest.param("timer", marks=pytest.mark.full)))
-def test_pmi_on_every_instruction_of_an_interruption(patched, tmp_path, cause, pti):
-    scenarios.walk_interruption(patched, tmp_path, cause, pti)
-
-
-@pytest.mark.parametrize("pti", ("on", "off"))
-def test_faulting_iret(patched, tmp_path, pti):
-    scenarios.faulting_iret(patched, tmp_path, pti)
+@pytest.mark.parametrize("pmu, atom", [("hybrid", "hybrid"), ("hybrid-arch", "arch-basic")])
+def test_task_migrates_between_two_pmus(patched, tmp_path, pmu, atom):
+    """Each PMU has an event of its own, and the rule for the one without GPRs differs."""
+    guest = lab.Guest(patched, pmu, (0, 60))
+    units = lab.run(guest, ["sh", "-c", "cd /sys/bus/event_source/devices; "
+                            "cat cpu_core/type cpu_atom/type"], tmp_path).stdout.split()
+    jobs = [Job("migrates", tuple(Attr(request, level, 131, config=int(unit) << abi.PMU_TYPE_SHIFT)
+                                  for unit in units), 20)
+            for request in scenarios.REQUESTS for level in (1, 2, 3)]
+    for outcome in sampler.run(guest, jobs, tmp_path):
+        for cpu, model in enumerate((pmu, atom)):
+            mine = [record for record in outcome.records if record.cpu == cpu]
+            contract.check(model, replace(outcome, records=mine), cpu)
 
 
 @pytest.mark.parametrize("pmu", PEBS)
@@ -68,7 +59,7 @@ def test_dump_size(patched, tmp_path, size):
 @pytest.mark.parametrize("pmu", PEBS)
 def test_large_pebs_shares_a_buffer_with_a_dwarf_event(patched, tmp_path, pmu):
     job = Job("compute", (LARGE, Attr(DWARF | REGS_INTR, period=4999)), 10000, 4)
-    outcome, = sampler.run(lab.Guest(patched, pmu, (0, 0)), [job], tmp_path)
+    outcome, = sampler.run(lab.Guest(patched, pmu, (0, 0), cpus=1), [job], tmp_path)
     assert {*contract.check(pmu, outcome, 0, large=True)} == {"exact", "user R", "intr R"}
     assert {"user P", "intr P"} <= {*contract.check(pmu, outcome, 1)}
 
@@ -76,7 +67,8 @@ def test_large_pebs_shares_a_buffer_with_a_dwarf_event(patched, tmp_path, pmu):
 @pytest.mark.parametrize("loop, laps", [("reads", 1000), ("sleeps", 10)])
 @pytest.mark.parametrize("pmu", PEBS)
 def test_large_pebs_drained_without_a_pmi(patched, tmp_path, pmu, loop, laps):
-    outcome, = sampler.run(lab.Guest(patched, pmu), [Job(loop, (LARGE,), laps)], tmp_path)
+    outcome, = sampler.run(lab.Guest(patched, pmu, cpus=1), [Job(loop, (LARGE,), laps)],
+                           tmp_path)
     assert not any(record.nmi for record in outcome.records)
     sources = contract.check(pmu, outcome, large=True)
     assert sources["user R"] > 200 and sources["intr R"] > 200
@@ -86,12 +78,12 @@ def test_large_pebs_drained_without_a_pmi(patched, tmp_path, pmu, loop, laps):
 def test_dwarf_event_drained_by_read(patched, tmp_path, pmu):
     """With this much skid, read() finds a record before its PMI has come."""
     job = Job("reads", (Attr(DWARF | REGS_INTR, period=4001, kernel=True),), 1500)
-    outcome, = sampler.run(lab.Guest(patched, pmu, (3000, 3000)), [job], tmp_path)
+    outcome, = sampler.run(lab.Guest(patched, pmu, (3000, 3000), cpus=1), [job], tmp_path)
     drained = [sample for sample in outcome.samples() if sample.intr is None]
     assert len(drained) > 50
     # These are the user's registers in read(): the same place each time, and its arguments.
     assert {(sample.user["ip"], sample.user["dx"]) for sample in drained} == {
-        (drained[0].chain[drained[0].chain.index(abi.CONTEXT_USER) + 1], 8)}
+        (drained[0].user_chain[0], 8)}
 
 
 @pytest.mark.parametrize("pmu", ("icelake", "arch"))
@@ -144,11 +136,12 @@ def test_32_bit_task(patched, tmp_path, pmu):
         assert contract.check(pmu, outcome, bits=32)["exact"] > 100
 
 
-@pytest.mark.full
+@FULL
 @pytest.mark.parametrize("pmu", lab.MAIN_PMUS)
 def test_bpf_handler_sees_the_precise_ip(debug, tmp_path, pmu):
     """The handler keeps the samples whose context has an odd IP."""
-    job = Job("compute", (Attr(DWARF | REGS_INTR, period=20011, kernel=True),), 400000, bpf=True)
+    job = Job("compute", (Attr(DWARF | REGS_INTR, period=20011, kernel=True),), 400000,
+              bpf=sampler.FILTER)
     outcome, = sampler.run(lab.Guest(debug, pmu, lab.LONG_SKID), [job], tmp_path)
     kept = [record for record in outcome.records if record.sampled_ip & 1]
     assert len(kept) < len(outcome.records) - 20
@@ -168,7 +161,7 @@ def attr_matrix():
 @pytest.mark.parametrize("pmu", PMUS)
 def test_the_same_attrs_open(stock, patched, tmp_path, pmu):
     before, after = ([outcome.errno for outcome
-                      in sampler.run(lab.Guest(image, pmu), attr_matrix(), tmp_path)]
+                      in sampler.run(lab.Guest(image, pmu, cpus=1), attr_matrix(), tmp_path)]
                      for image in (stock, patched))
     assert before == after and before.count(0) > 50 and any(before)
 

@@ -37,6 +37,17 @@ def test_goes_from_the_user_to_the_maintainers(root, name):
         assert "\nSigned-off-by:" not in letter.get_content()
 
 
+@pytest.mark.parametrize("part", ("sizes", "fix", "entry", "regs-intr"))
+def test_part_goes_with_its_own_letter_and_what_it_needs(root, part):
+    succeeds(project.make("mail", f"PART={part}", root=root))
+    cover, *patches = letters(root, "7.3")
+    subject, text = (series.directory("7.3") / f"covers/{part}.txt").read_text().split("\n\n", 1)
+    assert cover["Subject"].endswith(f"/{len(patches)}] {subject}")
+    assert cover.get_content().startswith(text)
+    assert [patch["Subject"].partition("] ")[2] for patch in patches] == [
+        *map(series.subject, series.patches("7.3", part=part))]
+
+
 def test_signs_off_when_asked_and_keeps_the_earlier_mail(root):
     succeeds(project.make("mail", "BASE=refuse", root=root))
     succeeds(project.make("mail", "BASE=refuse", "SIGNOFF=1", root=root))
@@ -45,10 +56,10 @@ def test_signs_off_when_asked_and_keeps_the_earlier_mail(root):
 
 
 @pytest.mark.full
-def test_backport_goes_to_stable_without_the_patch_that_is_not_for_it(root):
+def test_backport_goes_to_stable_without_the_parts_that_are_not_for_it(root):
     succeeds(project.make("mail", "BASE=6.12", root=root))
     written = letters(root, "6.12")
-    assert len(written) == len(series.patches("6.12"))
+    assert len(written) == 1 + len(series.patches("6.12", stable=True))
     assert all(letter["To"] == "stable@vger.kernel.org" and "6.12.y" in letter["Subject"]
                for letter in written)
 

@@ -7,21 +7,28 @@ from precise import lab, selftest
 from precise.host import output
 from scenarios import SELFTEST_CASES
 
+OTHER_PMUS = ("core2", "ivybridge", "haswell", "sierraforest", *lab.HYBRID_PMUS)
 SKIDS = [(0, 0), (1, 1), (2, 2), (0, 5), (3, 3), (7, 7), (0, 20), (13, 13), (20, 60), (31, 31),
          (50, 50), (0, 100), (64, 64), (90, 110), (100, 100), (127, 127), (0, 200), (150, 200),
          (173, 173), (200, 200)]
 
 
-@pytest.mark.parametrize("pmu", ("skylake", "icelake", "arch"))
+@pytest.mark.parametrize("pmu", ("skylake", "icelake", "arch", *(
+    pytest.param(pmu, marks=pytest.mark.full) for pmu in OTHER_PMUS if pmu != "core2")))
 def test_fails_on_stock_and_shows_the_sample(stock, tmp_path, pmu):
     result, _, failed = scenarios.run_selftest(stock, tmp_path, pmu, "-v", "dwarf")
     assert result.status == 1 and failed == {"dwarf"}
     assert "expected" in result.stdout and "<--" in result.stdout
 
 
-@pytest.mark.parametrize("pmu", lab.MAIN_PMUS)
-def test_passes_when_patched(patched, tmp_path, pmu):
-    assert len(scenarios.selftest_passes(patched, tmp_path, pmu)) == SELFTEST_CASES
+@pytest.mark.parametrize("pmu, fuse", [
+    pytest.param(pmu, fuse, marks=() if pmu in lab.MAIN_PMUS and not fuse else pytest.mark.full)
+    for pmu, fuse in (*((pmu, False) for pmu in (*lab.MAIN_PMUS, *OTHER_PMUS)),
+                      *((pmu, True) for pmu in (*lab.MAIN_PMUS, "hybrid")))])
+def test_passes_when_patched(patched, tmp_path, pmu, fuse):
+    result, passed, failed = scenarios.run_selftest(patched, tmp_path, pmu, fuse=fuse)
+    assert result.status == 0 and len(passed) == SELFTEST_CASES and not failed, result.stdout
+    assert pmu not in lab.HYBRID_PMUS or "is not tested" not in result.stdout
 
 
 @pytest.mark.full
@@ -36,13 +43,22 @@ def test_verdict_holds_for_any_seed_and_skid(stock, patched, tmp_path, pmu, seed
 
 def test_works_unprivileged(stock, patched, tmp_path):
     nobody = {"wrapper": scenarios.UNPRIVILEGED}
-    assert len(scenarios.selftest_passes(patched, tmp_path, "icelake", **nobody)) == SELFTEST_CASES
+    # That case has to sample the kernel.
+    assert len(scenarios.selftest_passes(patched, tmp_path, "icelake", "-V", "entry_faults",
+                                         **nobody)) == SELFTEST_CASES - 1
     assert scenarios.run_selftest(stock, tmp_path, "icelake", "-v", "dwarf", **nobody)[2]
 
 
 def test_skips_without_a_pmu(patched, tmp_path):
     result = lab.run(lab.Guest(patched, "none"), [selftest.build()], tmp_path, check=False)
     assert result.status == 4 and "SKIP No PMU with precise sampling" in result.stdout
+
+
+def test_help_and_list_need_no_pmu(patched, tmp_path):
+    result = lab.run(lab.Guest(patched, "none"), ["sh", "-c", '"$0" -h; "$0" -l', selftest.build()],
+                     tmp_path, check=False)
+    assert "Usage: " in result.stderr and "No PMU" not in result.stdout
+    assert "dwarf_syscalls" in result.stderr and "unwind_intr_all" in result.stderr
 
 
 def test_too_few_samples_is_a_failure(patched, tmp_path):

@@ -159,12 +159,26 @@ def test_installed_programs_run_without_the_checkout(tmp_path):
     assert (stage / "usr/bin/precise_regs").read_bytes() == selftest.build().read_bytes()
 
 
+def test_export_keeps_a_part_from_losing_its_first_patch(clone):
+    before = contents(clone.patches)
+    git(clone.tree, "reset", "--hard", "HEAD~2")
+    assert "that 'regs-intr' starts with" in refused(clone.make("export"))
+    assert contents(clone.patches) == before
+
+
 @pytest.mark.full
-def test_demo_from_an_archive(tmp_path):
+@pytest.mark.parametrize("part", ("", "fix"))
+def test_demo_from_an_archive(tmp_path, part):
     root = project.copy(tmp_path / "project")
-    rows = [line.replace("%", "").split() for line in succeeds(project.make("demo", root=root))
-            .splitlines() if line.endswith("%")]
+    text = succeeds(project.make("demo", f"PART={part}", root=root))
+    print(text)
+    rows = [line.replace("%", "").split() for line in text.splitlines() if line.endswith("%")]
     assert len(rows) == 16 and len([*root.glob("build/demo/*.svg")]) == 32
-    for pmu, _, samples, before, after, control, exact in rows:
+    for pmu, workload, samples, before, after, control, false, absent, exact in rows:
         assert int(samples) >= 1500 and float(after) <= float(control) + 0.2 and exact == "100"
         assert pmu == "ibs" or float(before) > float(after)
+        assert false == "0"
+        if not part:
+            assert (after, absent) == ("0.0", "0")
+        elif workload == "syscalls":
+            assert int(absent) > 0
