@@ -15,7 +15,7 @@ COMMANDS = demo apply selftest perf checkout export mail bench-kernel test-packa
 define HELP
 make demo                  build, boot and record; show broken stacks before and after
 make test                  the tests and the linters
-make test-full             also the backports, mutations, stress and build matrix
+make test-full             also the backports, each prefix, mutations, stress and build matrix
 make apply TREE=dir        patch your kernel tree
 make selftest              build/precise_regs: is the running kernel affected?
 make perf                  build/perf, with the tools series

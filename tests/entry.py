@@ -60,6 +60,9 @@ def walk(guest, directory, loop, length=400, **options):
     exceptions and interrupts do.
     """
     job = Job(loop, (Attr(DWARF, 2, 101, stack=8),), 500, length // 14)
+    if guest.pmu == "ibs":
+        # It samples the kernel anyway, and all over.
+        job = Job(loop, (Attr(DWARF, 2, 1009, True, stack=8, kernel_chain=False),), 500, 12)
     found = by_distance(replace(guest, skid=(0, length)), directory, job, SYSTEM_CALLS, **options)
     returns = entry_instructions(guest.bzimage, "iretq|sysret")
     # A few calls take longer, because they are interrupted.
@@ -138,8 +141,9 @@ def rejected_32_bit_syscall(image, directory, chains=True):
 def bpf_output(image, directory, pmu):
     """A BPF handler passes the record's IP on, with an SP that can be the user's."""
     precise = Attr(REGS_USER, 2, 1009, True)
-    relay = Attr(DWARF, 0, 1, True, abi.TYPE_SOFTWARE, abi.SOFTWARE_BPF_OUTPUT, stack=8)
-    jobs = [Job(loop, (precise, relay), 1000, 6, sampler.OUTPUT) for loop in ("int80", "syscall")]
+    relay = Attr(DWARF, 0, 1, True, abi.TYPE_SOFTWARE, abi.SOFTWARE_BPF_OUTPUT, stack=8,
+                 kernel_chain=False)
+    jobs = [Job(loop, (precise, relay), 200, 15, sampler.OUTPUT) for loop in ("int80", "syscall")]
     sampled = set()
     for outcome in sampler.run(lab.Guest(image, pmu, (0, 3)), jobs, directory):
         for sample, record in contract.pair(pmu, relay, outcome.samples(1), outcome.records):

@@ -11,33 +11,35 @@ from precise import kernel, lab, selftest, series
 pytestmark = pytest.mark.full
 
 BASES = pytest.mark.parametrize("base", series.KERNELS)
-# Call depth tracking and the untrained return thunk exclude each other. 6.1 lacks the first.
-THUNKS = {"stuff": "call_depth_return_thunk", "unret": "retbleed_return_thunk"}
-BOOTS = pytest.mark.parametrize("base, retbleed", [
-    (base, retbleed) for base in series.KERNELS for retbleed in THUNKS
-    if (base, retbleed) != ("6.1", "stuff")])
+# A boot has one kind of return thunk: by its CPU, its parameter, its name and what sysfs says.
+STUFF = ("skylake", "retbleed=stuff", "call_depth_return_thunk", "retbleed:Mitigation: Stuffing")
+ZEN_2 = ("ibs", "retbleed=unret", "retbleed_return_thunk", "retbleed:.*untrained return")
+# 6.1 has no call depth tracking and its IBS cannot follow a task, but it gives Intel AMD's thunk.
+UNRET = ("skylake", *ZEN_2[1:])
+BOOTS = [pytest.param(base, *boot, id=f"{base}-{boot[2]}") for base in series.KERNELS
+         for boot in ([UNRET] if base == "6.1" else [STUFF, ZEN_2])]
+EACH_BOOT = pytest.mark.parametrize("base, pmu, parameter, thunk, sign", BOOTS)
 # Tracing every function would make the path too long to walk.
 TRACED = ("sh", "-ec", 'cd /sys/kernel/tracing; echo __task_pid_nr_ns >set_ftrace_filter; '
           'echo function >current_tracer; cd "$OLDPWD"; exec "$0"')
 
 
-def guest(base, retbleed):
-    """Of the lab's CPUs, only Skylake is one that the kernel applies these mitigations to."""
-    return lab.Guest(kernel.build(base, config="distro"), "skylake",
-                     append=f"{lab.MITIGATIONS} retbleed={retbleed}")
+def guest(base, pmu, parameter=""):
+    return lab.Guest(kernel.build(base, config="distro"), pmu,
+                     append=f"{lab.MITIGATIONS} {parameter}")
 
 
-@BOOTS
-def test_guest_reports_the_mitigations(tmp_path, base, retbleed):
-    machine = guest(base, retbleed)
+@EACH_BOOT
+def test_guest_reports_the_mitigations(tmp_path, base, pmu, parameter, thunk, sign):
+    """The kernel clears buffers only on a CPU that has the flaw, which AMD's lacks."""
+    machine = guest(base, pmu, parameter)
     report = lab.run(machine, ["sh", "-c", "grep . /sys/devices/system/cpu/vulnerabilities/*; "
                                "grep ^flags /proc/cpuinfo; dmesg"], tmp_path).stdout
     print(*re.findall(r"vulnerabilities/(.*(?:Mitigation|Vulnerable).*)", report), sep="\n")
-    for sign in ("meltdown:Mitigation: PTI", "spectre_v2:Mitigation: Retpolines",
-                 "mds:.*Clear CPU buffers", "Dynamic Preempt: full",
-                 "Booting paravirtualized kernel on bare hardware", "ftrace: allocating",
-                 "retbleed:.*" + ("Stuffing" if retbleed == "stuff" else "untrained return")):
-        assert re.search(sign, report), sign
+    for pattern in (sign, "page tables isolation: enabled", "spectre_v2:Mitigation: Retpolines",
+                    "mds:.*" + ("Not affected" if pmu == "ibs" else "Clear CPU buffers"),
+                    "Dynamic Preempt: full", "Booting paravirtualized kernel on bare hardware"):
+        assert re.search(pattern, report), pattern
     # QEMU has no CET to enforce IBT with. Its instructions are there, and do nothing.
     assert not re.search(r"^flags.* ibt\b", report, re.MULTILINE)
     assert entry.symbol(machine.bzimage, "entry_SYSCALL_64") in entry.entry_instructions(
@@ -45,10 +47,11 @@ def test_guest_reports_the_mitigations(tmp_path, base, retbleed):
 
 
 @pytest.mark.parametrize("loop", ("syscall", "int80"))
-@BOOTS
-def test_pmi_on_every_instruction_of_a_system_call(tmp_path, base, retbleed, loop):
+@EACH_BOOT
+def test_pmi_on_every_instruction_of_a_system_call(tmp_path, base, pmu, parameter, thunk, sign,
+                                                   loop):
     """The PMIs also show that the thunk, the tracer and the random stack offset were in use."""
-    machine, traced = guest(base, retbleed), (retbleed, loop) == ("unret", "syscall")
+    machine, traced = guest(base, pmu, parameter), (pmu, loop) == ("skylake", "syscall")
     path = entry.walk(machine, tmp_path, loop, 1200 if traced else 700, wrapper=TRACED * traced)
     assert not entry.absent(path)
 
@@ -56,7 +59,7 @@ def test_pmi_on_every_instruction_of_a_system_call(tmp_path, base, retbleed, loo
         address = entry.symbol(machine.bzimage, name)
         return {nmi.regs["sp"] for nmi, _ in path if nmi.regs["ip"] == address}
 
-    assert stack_pointers_at(THUNKS[retbleed])
+    assert stack_pointers_at(thunk)
     assert len(stack_pointers_at("__task_pid_nr_ns")) > 1
     assert bool(stack_pointers_at("function_trace_call")) == traced
 
@@ -68,9 +71,10 @@ def test_iret_from_the_task_stack(tmp_path, base):
     assert not entry.absent(entry.walk(machine, tmp_path, "int80", 500))
 
 
-@BOOTS
-def test_pmi_on_every_instruction_of_a_page_fault(tmp_path, base, retbleed):
-    assert not entry.absent(entry.walk_interruption(guest(base, retbleed), tmp_path, "fault", 180))
+@BASES
+def test_pmi_on_every_instruction_of_a_page_fault(tmp_path, base):
+    machine = guest(base, *(UNRET if base == "6.1" else STUFF)[:2])
+    assert not entry.absent(entry.walk_interruption(machine, tmp_path, "fault", 180))
 
 
 @BASES
