@@ -9,12 +9,13 @@ export PREFIX ?= /usr/local
 export DESTDIR
 
 COMMANDS = demo apply selftest perf checkout export mail bench-kernel test-packages
-.PHONY: help python test test-full bench bench-perf install clean $(COMMANDS)
+.PHONY: help python check test test-full bench bench-perf install clean $(COMMANDS)
 .NOTPARALLEL:
 
 define HELP
 make demo                  build, boot and record; show broken stacks before and after
-make test                  the tests and the linters
+make check                 the linters and the unit tests, with no guest
+make test                  also the tests that build and boot
 make test-full             also the backports, each prefix, mutations, stress and build matrix
 make apply TREE=dir        patch your kernel tree
 make selftest              build/precise_regs: is the running kernel affected?
@@ -38,6 +39,9 @@ help:
 $(COMMANDS): python
 	@$(RUN) precise $@
 
+check: test-packages
+	@$(PYTEST) -m 'not full' tests/test_lint.py tests/host tests/queue/test_series.py
+
 test: test-packages
 	@$(PYTEST) -m 'not full'
 
@@ -47,7 +51,7 @@ test-full: test-packages
 bench: bench-kernel bench-perf
 
 bench-perf: python
-	@$(RUN) precise.bench_unwind
+	@$(RUN) precise.bench.perf_speed
 
 # By file, so that 'sudo make install' does not build again in root's cache.
 build/perf: $(wildcard patches/perf/*)

@@ -4,7 +4,8 @@ import pytest
 pytest.register_assert_rewrite("contract", "entry", "project", "scenarios")
 
 import project  # noqa: E402
-from precise import kernel, series  # noqa: E402
+from precise.build import kernel  # noqa: E402
+from precise.queue import series  # noqa: E402
 
 
 @pytest.fixture(scope="session")

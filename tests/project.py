@@ -5,8 +5,9 @@ import re
 import shutil
 import subprocess
 
-from precise import series, sources
-from precise.host import ROOT
+from precise.host import sources
+from precise.host.system import ROOT
+from precise.queue import series
 
 IDENTITY = "[user]\nname = Test Sender\nemail = sender@example.invalid\n"
 
@@ -35,8 +36,8 @@ def perf_test_verdicts(text):
 
 def copy(into):
     """Copy the project without its git repository, like an unpacked 'git archive'."""
-    return shutil.copytree(ROOT, into, ignore=shutil.ignore_patterns(
-        ".git", "build", "trees", "__pycache__"))
+    return shutil.copytree(ROOT, into, ignore=lambda folder, _: [
+        "__pycache__", *(".git", "build", "trees") * (folder == str(ROOT))])
 
 
 def needed_files(name):

@@ -1,16 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
 """The linters, and upstream's rules for patches."""
+import graphlib
 import re
 import subprocess
 import sys
 
 import pytest
 
-from precise import series, sources
-from precise.host import ROOT, need
+from precise.host import sources
+from precise.host.system import ROOT, need
+from precise.queue import series
 
 CHECKPATCH = ("scripts/checkpatch.pl", "scripts/spelling.txt", "scripts/const_structs.checkpatch")
 STABLE_LINES = 100
+PACKAGES = ["host", "queue", "build", "lab", "bench"]
 
 
 def clean(*command, cwd=ROOT):
@@ -30,6 +33,23 @@ def test_flake8():
 
 def test_mypy():
     clean(sys.executable, "-m", "mypy", "scripts/precise", "lab/run")
+
+
+def test_each_package_imports_only_earlier_ones():
+    top = ROOT / "scripts/precise"
+    assert {file.parent.name for file in top.glob("*/*.py")} == {*PACKAGES}
+    for file in top.glob("*/*.py"):
+        imported = re.findall(r"(?:from|import) (?:\.\.|precise\.?)(\w*)", file.read_text())
+        assert {*imported} <= {*PACKAGES[:PACKAGES.index(file.parent.name)]}, file
+
+
+def test_files_of_the_model_call_each_other_one_way():
+    texts = {file.name: file.read_text() for file in ROOT.glob("lab/model/*.c")}
+    homes = {function: name for name, text in texts.items()
+             for function in re.findall(r"^(?!static)\w.*?\b(\w+)\(", text, re.MULTILINE)}
+    calls = {name: {homes.get(word, name) for word in re.findall(r"\w+", text)} - {name}
+             for name, text in texts.items()}
+    assert [*graphlib.TopologicalSorter(calls).static_order()][-1] == "retire.c"
 
 
 def test_shellcheck():

@@ -4,7 +4,7 @@
  * each event's raw records to "records-JOB-EVENT". For each job, print the
  * errno of perf_event_open() and what the loop measured.
  *
- * scripts/precise/sampler.py writes the jobs and reads the results.
+ * scripts/precise/lab/sampler.py writes the jobs and reads the results.
  */
 #define _GNU_SOURCE
 #include <cpuid.h>

@@ -20,65 +20,7 @@
 #define MSR_AMD_SELECT0     0xc0010000
 #define MSR_AMD_PMC0        0xc0010004
 
-#define EVENT_INSTRUCTIONS  0xc0
 #define RDPMC_FIXED         BIT(30)
-
-/* Describe a fixed counter's controls as those of a general one. */
-uint64_t pmu_counter_select(const PMUState *pmu, int index)
-{
-    uint64_t bits;
-
-    if (index < PMU_MAX_GP) {
-        return pmu->counter[index].select;
-    }
-    bits = pmu->fixed_control >> 4 * (index - PMU_MAX_GP);
-    return EVENT_INSTRUCTIONS | SELECT_ENABLE |
-           (bits & BIT(0) ? SELECT_KERNEL : 0) |
-           (bits & BIT(1) ? SELECT_USER : 0) |
-           (bits & BIT(3) ? SELECT_INTERRUPT : 0) |
-           (bits & BIT_ULL(32) ? SELECT_ADAPTIVE : 0);
-}
-
-/* Return the kind of memory access that a counter counts, or -1. */
-int pmu_counter_access(CPUX86State *env, int index)
-{
-    if (pmu_model(env)->amd) {
-        return -1;
-    }
-    switch (pmu_counter_select(&env->pmu, index) & 0xffff) {
-    case 0x01cd:
-    case 0x05d0:
-    case 0x81d0:
-        return PMU_LOAD;
-    case 0x02cd:
-    case 0x06d0:
-    case 0x82d0:
-        return PMU_STORE;
-    default:
-        return -1;
-    }
-}
-
-/* Each instruction is one micro-op and takes one cycle. */
-static bool counts_instructions(CPUX86State *env, uint64_t select)
-{
-    uint8_t event = select;
-
-    return event == EVENT_INSTRUCTIONS ||
-           (pmu_model(env)->amd ? event == 0x76 || event == 0xc1
-                                : event == 0x3c || event == 0xc2);
-}
-
-/* Whether a cycle counts in which the selected event happens, or does not. */
-static bool cycle_counts(uint64_t select, bool happened)
-{
-    uint8_t threshold = select >> SELECT_MASK_SHIFT;
-
-    if (!threshold) {
-        return happened;
-    }
-    return (happened >= threshold) == !(select & SELECT_INVERT);
-}
 
 /* Return the privilege levels in which a counter is running. */
 static unsigned running_modes(CPUX86State *env, int index)
@@ -94,7 +36,7 @@ static unsigned running_modes(CPUX86State *env, int index)
         return 0;
     }
     if (pmu_counter_access(env, index) < 0 &&
-        !cycle_counts(select, counts_instructions(env, select))) {
+        !pmu_cycle_counts(select, pmu_counts_instructions(env, select))) {
         return 0;
     }
     return (select & SELECT_KERNEL ? BIT(PMU_KERNEL) : 0) |
@@ -141,8 +83,8 @@ void pmu_counters_retire(CPUX86State *env, const PMUBoundary *at,
             continue;
         }
         access = pmu_counter_access(env, i);
-        if (access >= 0 && !cycle_counts(pmu_counter_select(&env->pmu, i),
-                                         env->pmu.insn.accessed[access])) {
+        if (access >= 0 && !pmu_cycle_counts(pmu_counter_select(&env->pmu, i),
+                                             env->pmu.insn.accessed[access])) {
             continue;
         }
         for (int mode = 0; mode < PMU_MODES; mode++) {

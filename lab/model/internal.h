@@ -79,16 +79,21 @@ static inline bool pmu_plain_msr(uint64_t *reg, uint64_t *value, bool write)
     return true;
 }
 
-/* retire.c */
+/* unit.c */
+bool pmu_allow_io(CPUX86State *env, bool allow);
 void pmu_plan_event(PMUPlan *plan, unsigned modes, uint64_t distance);
 void pmu_raise(CPUX86State *env, PMULine line);
 PMURegs pmu_regs(CPUX86State *env, const PMUBoundary *at);
 uint64_t pmu_tsc(CPUX86State *env);
 uint64_t pmu_instructions(const PMUState *pmu);
 
-/* counter.c */
+/* event.c */
 uint64_t pmu_counter_select(const PMUState *pmu, int index);
 int pmu_counter_access(CPUX86State *env, int index);
+bool pmu_counts_instructions(CPUX86State *env, uint64_t select);
+bool pmu_cycle_counts(uint64_t select, bool happened);
+
+/* counter.c */
 void pmu_counters_plan(CPUX86State *env, PMUPlan *plan);
 void pmu_counters_retire(CPUX86State *env, const PMUBoundary *at,
                          const int32_t *retired);

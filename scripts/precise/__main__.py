@@ -6,8 +6,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import apply, bench, demo, host, mail, perf, selftest, trees
-from .host import ROOT, Error, say
+from .bench import demo, kernel_cost
+from .build import perf, selftest
+from .host import system
+from .host.system import ROOT, Error, say
+from .queue import apply, mail, trees
 
 BUILD = ROOT / "build"
 TEST_PACKAGES = ("python3-pytest", "python3-pytest-xdist", "flake8", "mypy", "shellcheck")
@@ -31,7 +34,7 @@ def switch(name: str) -> bool:
 def user_tree() -> Path:
     if not os.environ.get("TREE"):
         raise Error("say which kernel tree to patch: make apply TREE=dir")
-    return host.user_path("TREE")
+    return system.user_path("TREE")
 
 
 def deliver(*programs: Path) -> None:
@@ -57,8 +60,8 @@ COMMANDS: dict[str, Callable[[], None]] = {
     "export": lambda: trees.export(base()),
     "mail": lambda: mail.write(base(), switch("SIGNOFF"), switch("STABLE"), part(),
                                BUILD / "mail" / base()),
-    "bench-kernel": bench.run,
-    "test-packages": lambda: host.need(*TEST_PACKAGES),
+    "bench-kernel": kernel_cost.run,
+    "test-packages": lambda: system.need(*TEST_PACKAGES),
 }
 
-host.main(COMMANDS[sys.argv[1]])
+system.main(COMMANDS[sys.argv[1]])

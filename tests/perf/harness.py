@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from precise import unwind_workloads
-from precise.host import Arg
+from precise.bench import unwind_workloads
+from precise.host.system import Arg
 
 
 def need_recording() -> None:

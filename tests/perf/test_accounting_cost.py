@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from harness import need_recording, run, succeed
 
-from precise import perf, series
-from precise.host import need, output
-from precise.unwind_workloads import SOURCES
+from precise.bench.unwind_workloads import SOURCES
+from precise.build import perf
+from precise.host.system import need, output
+from precise.queue import series
 
 LIMIT = 1.03
 # The cheaper a sample is to unwind and print, the more the accounting weighs.

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import pytest
 
-from precise import perf, unwind_workloads
-from precise.host import need, output
+from precise.bench import unwind_workloads
+from precise.build import perf
+from precise.host.system import need, output
 
 PAGE = 4096
 REGS_SIZE, STACK_SIZE = 512, 2048

@@ -5,10 +5,12 @@ from pathlib import Path
 import pytest
 from harness import Stats, succeed
 
-from precise import lab, perf, profiles, programs
-from precise.host import need
-from precise.profiles import Profile, Recording
-from precise.unwind_workloads import SOURCES
+from precise.bench import profiles
+from precise.bench.profiles import Profile, Recording
+from precise.bench.unwind_workloads import SOURCES
+from precise.build import perf, programs
+from precise.host.system import need
+from precise.lab import boot
 
 FULL = pytest.mark.full
 
@@ -22,8 +24,8 @@ def machines(*quick: tuple[str, int]) -> list[object]:
             for pmu in ("skylake", "icelake", "arch") for skid in (0, 60)]
 
 
-def guest(image: Path, pmu: str, skid: int) -> lab.Guest:
-    return lab.Guest(image, pmu, lab.LONG_SKID if skid else (0, 0))
+def guest(image: Path, pmu: str, skid: int) -> boot.Guest:
+    return boot.Guest(image, pmu, boot.LONG_SKID if skid else (0, 0))
 
 
 def recordings(workloads: str, events: str) -> list[Recording]:
@@ -84,7 +86,7 @@ def test_both_series_with_lld(patched: Path, pmu: str, skid: int, tmp_path: Path
     assert 30 < skidded if skid else 1 < skidded < 30
 
 
-def record_causes(machine: lab.Guest, directory: Path, *cases: str) -> list[Path]:
+def record_causes(machine: boot.Guest, directory: Path, *cases: str) -> list[Path]:
     """Each case is the event, the call graph mode and the arguments of the program."""
     program = programs.build(SOURCES / "causes.c", "-fno-optimize-sibling-calls", "-mtune=k8",
                              "-fno-stack-clash-protection")
@@ -115,7 +117,7 @@ def test_other_causes_under_a_precise_event(kernel: str, request: pytest.Fixture
 
 @FULL
 def test_registers_that_the_kernel_leaves_out(stock: Path, patched: Path, tmp_path: Path) -> None:
-    broken, cured = record_causes(lab.Guest(stock), tmp_path, "cycles dwarf syscalls 100000",
+    broken, cured = record_causes(boot.Guest(stock), tmp_path, "cycles dwarf syscalls 100000",
                                   "cpu-clock dwarf syscalls 100000")
     stats = Stats(perf.build(), broken)
     print(dict(stats.counts))
@@ -124,13 +126,13 @@ def test_registers_that_the_kernel_leaves_out(stock: Path, patched: Path, tmp_pa
         assert "-e cpu-clock" in stats.remedy(reason)
     assert Stats(perf.build(), cured).share("complete") >= 0.99
 
-    cured, = record_causes(lab.Guest(patched), tmp_path, "cycles dwarf syscalls 100000")
+    cured, = record_causes(boot.Guest(patched), tmp_path, "cycles dwarf syscalls 100000")
     assert Stats(perf.build(), cured).share("complete") >= 0.99
 
 
 @FULL
 def test_lbr_gets_past_the_red_zone(stock: Path, tmp_path: Path) -> None:
-    data, = record_causes(lab.Guest(stock), tmp_path, "cycles lbr red-zone 5000000")
+    data, = record_causes(boot.Guest(stock), tmp_path, "cycles lbr red-zone 5000000")
     text = succeed(perf.build(), "script", "-i", data, "--no-inline", "-F", "ip,sym",
                    cwd=tmp_path).stdout
     chains = [block.split()[1::2] for block in text.split("\n\n")]

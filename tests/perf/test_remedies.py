@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from harness import Stats, need_recording, succeed
 
-from precise import perf
-from precise.host import output
-from precise.unwind_workloads import SOURCES
+from precise.bench.unwind_workloads import SOURCES
+from precise.build import perf
+from precise.host.system import output
 
 LAPS = "200000000"
 FRAME_POINTERS = "-fno-omit-frame-pointer"

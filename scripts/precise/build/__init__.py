@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds of kernels, QEMU, perf and the guest's programs."""

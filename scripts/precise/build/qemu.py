@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Build QEMU with the PMU model."""
+import functools
+from pathlib import Path
+
+from ..host import cache, debian, sources
+from ..host.system import JOBS, ROOT, need, step
+
+PACKAGES = ("gcc", "libc6-dev", "make", "ninja-build", "pkg-config", "libglib2.0-dev",
+            "zlib1g-dev", "python3-venv")
+FIRMWARE = ("seabios", "qemu-system-data")
+# QEMU 10.0 needs a newer meson than Debian 12 has.
+MESON = debian.Package("meson", "1", ("bookworm-backports",), source=False)
+CONFIGURE = ("--target-list=x86_64-softmmu", "--without-default-features",
+             "--without-default-devices", "--with-devices-x86_64=lab", "--enable-tcg",
+             "--enable-virtfs", "--enable-attr", "--disable-fdt", "--disable-download",
+             "--disable-install-blobs", "--disable-debug-info", "--disable-werror",
+             "--disable-qom-cast-debug", "--python=/usr/bin/python3")
+
+
+@functools.cache
+def build() -> Path:
+    model = ROOT / "lab/model"
+    patches = sorted(model.glob("*.patch"))
+    files = {f"target/i386/pmu/{file.name}": file for file in sorted(model.glob("*.[ch]*"))}
+    files["configs/devices/x86_64-softmmu/lab.mak"] = model / "devices.mak"
+    origin = sources.source("qemu")
+
+    def make(into: Path) -> None:
+        need(*PACKAGES)
+        env = {"PYTHONPATH": f"{debian.unpacked(MESON)}/usr/lib/python3/dist-packages"}
+        log = cache.log("qemu")
+        with sources.workshop(origin, cache.key(*CONFIGURE), patches, files) as (tree, objects):
+            if not (objects / "build.ninja").exists():
+                step(f"Configuring {origin.name}", log, tree / "configure", *CONFIGURE,
+                     cwd=objects, env=env)
+            step(f"Building {origin.name} with the PMU model", log,
+                 "ninja", f"-j{JOBS}", "qemu-system-x86_64", cwd=objects, env=env)
+            sources.keep(into, objects / "qemu-system-x86_64")
+
+    need(*FIRMWARE)
+    key = cache.key(origin.tree_id, *CONFIGURE, *patches, *files, *files.values())
+    return cache.entry(f"out/qemu-{key}", make) / "qemu-system-x86_64"

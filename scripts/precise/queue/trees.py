@@ -1,0 +1,170 @@
+# SPDX-License-Identifier: GPL-2.0
+"""From patches/ to a git tree with the series as commits, and back."""
+import hashlib
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from ..host import sources
+from ..host.sources import git
+from ..host.system import ROOT, Error, say, step
+from . import series
+
+FORMAT = ("--zero-commit", "--no-signature", "--abbrev=12", "--numbered", "--cover-letter",
+          "--cover-from-description=subject")
+# Files that this series adds are also kept as source, at their kernel paths.
+MIRRORED = "7.3"
+# What patches/ held, and the tree's commit, when the two last agreed.
+SYNCED = ("series.patches", "series.commit")
+
+
+def location(name: str) -> Path:
+    series.directory(name)
+    return ROOT / "trees" / name
+
+
+def exported(name: str) -> list[Path]:
+    """List the patches even if `parts` already names a commit that is not among them yet."""
+    return series.in_folder(series.directory(name))
+
+
+def author(patch: Path) -> dict[str, str]:
+    """Commit as a patch's author, so that the user needs no git identity."""
+    match = re.search(r"^From: (.*)\s+<(.*)>$", patch.read_text(), re.MULTILINE)
+    if not match:
+        raise Error(f"{patch} has no From: line")
+    return {"GIT_COMMITTER_NAME": match[1], "GIT_COMMITTER_EMAIL": match[2]}
+
+
+def added_files(name: str) -> list[str]:
+    diffs = "".join(map(series.diff, exported(name))) if name == MIRRORED else ""
+    return re.findall(r"^--- /dev/null\n\+\+\+ b/(.*)$", diffs, re.MULTILINE)
+
+
+def digest(name: str) -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, exported(name)))).hexdigest()
+
+
+def head(tree: Path) -> str:
+    return git(tree, "rev-parse", "HEAD").strip()
+
+
+def mark_synced(tree: Path, name: str) -> None:
+    for option, value in zip(SYNCED, (digest(name), head(tree))):
+        git(tree, "config", option, value)
+
+
+def synced(tree: Path) -> list[str]:
+    return [git(tree, "config", "--default", "", option).strip() for option in SYNCED]
+
+
+def require_committed(tree: Path) -> None:
+    if any((tree / ".git" / state).exists() for state in ("rebase-merge", "rebase-apply")):
+        raise Error(f"{tree} is in the middle of a rebase or 'git am'; finish or abort it")
+    if git(tree, "status", "--porcelain"):
+        raise Error(f"{tree} has uncommitted changes; commit or remove them first")
+
+
+def apply_series(tree: Path, name: str) -> None:
+    patches = exported(name)
+    if patches:
+        try:
+            git(tree, "am", "--whitespace=nowarn", *patches, **author(patches[0]))
+        except BaseException:
+            if (tree / ".git/rebase-apply").exists():
+                git(tree, "am", "--abort", **author(patches[0]))
+            raise
+    mark_synced(tree, name)
+
+
+def checkout(name: str) -> None:
+    tree = location(name)
+    if tree.exists():
+        require_committed(tree)
+        if synced(tree)[1] != head(tree):
+            raise Error(f"{tree} has commits that are not exported; "
+                        f"run 'make export BASE={name}' first")
+        before = head(tree)
+        try:
+            git(tree, "reset", "--hard", "base")
+            apply_series(tree, name)
+        except BaseException:
+            git(tree, "reset", "--hard", before)
+            raise
+    else:
+        origin = sources.source(series.BASES[name])
+        partial = tree.with_name(f".{name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        step(f"Checking out {origin.name}", tree.with_name("checkout.log"),
+             "git", "clone", origin.repository, partial, env=sources.PLAIN_GIT)
+        apply_series(partial, name)
+        partial.rename(tree)
+    say(f"{tree}: {len(exported(name))} commits on top of the tag 'base'")
+
+
+def format_patches(tree: Path, name: str, letter: str, into: Path, *options: str,
+                   **identity: str) -> None:
+    """Write the commits as patches, with this subject and text in their cover letter."""
+    branch = git(tree, "branch", "--show-current").strip()
+    if not branch:
+        raise Error(f"{tree} is not on a branch")
+    git(tree, "-c", f"branch.{branch}.description={letter}", "format-patch", *FORMAT, *options,
+        f"--subject-prefix={series.subject_prefix(name)}", "-o", into, "base", **identity)
+
+
+def format_series(tree: Path, name: str, into: Path) -> None:
+    cover = series.directory(name) / series.COVER
+    text = series.cover_text(cover) if cover.exists() else ("Subject", "Text")
+    format_patches(tree, name, "\n\n".join(text), into, **sources.IMPORTER)
+    patches = series.in_folder(into)
+    if not patches:
+        raise Error(f"{tree} has no commits on top of 'base'")
+    # Fail before anything is replaced, if a part has lost its first patch.
+    series.divide(name, patches)
+    # git would sign the cover letter as the user, and date it today.
+    letter = (into / series.COVER).read_text()
+    origin = re.compile(r"^From: .*?^Date: .*?$", re.MULTILINE | re.DOTALL)
+    letter = origin.sub(lambda _: str(origin.findall(patches[-1].read_text())[0]), letter, count=1)
+    (into / series.COVER).write_text(letter)
+    (into / "series").write_text("".join(f"{patch.name}\n" for patch in patches))
+
+
+def without_positions(folder: Path) -> dict[str, str]:
+    """Read a series, less what differs from one point release to the next."""
+    return {file.name: re.sub(r"^(index |@@ ).*", "", file.read_text(), flags=re.MULTILINE)
+            for file in [*folder.glob("*.patch"), *folder.glob("series")]}
+
+
+def export(name: str) -> None:
+    tree, folder = location(name), series.directory(name)
+    if not tree.exists():
+        raise Error(f"there is no {tree}; run 'make checkout BASE={name}' first")
+    require_committed(tree)
+    patches_then, commit_then = synced(tree)
+    if patches_then != digest(name):
+        raise Error(f"{folder} changed after {tree} was checked out, and exporting would undo "
+                    f"that; move the tree aside, check out again and cherry-pick your commits")
+    mirrored = added_files(name)
+    for file in mirrored:
+        kept = ROOT / file
+        if kept.exists() and kept.read_text() not in (
+                git(tree, "show", f"{commit_then}:{file}"),
+                (tree / file).read_text() if (tree / file).exists() else None):
+            raise Error(f"{kept} was edited here, and exporting would undo that; "
+                        f"commit the change in {tree}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        format_series(tree, name, Path(scratch))
+        if without_positions(Path(scratch)) != without_positions(folder):
+            for old in folder.glob("*.patch"):
+                old.unlink()
+            shutil.copytree(scratch, folder, dirs_exist_ok=True)
+            folder.chmod(folder.parent.stat().st_mode)
+    for file in mirrored:
+        (ROOT / file).unlink(missing_ok=True)
+    for file in added_files(name):
+        (ROOT / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(tree / file, ROOT / file)
+    mark_synced(tree, name)
+    say(f"{folder}: {len(exported(name))} patches")

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make demo."""
+import pytest
+
+import project
+from project import succeeds
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("part", ("", "fix"))
+def test_demo_from_an_archive(tmp_path, part):
+    root = project.copy(tmp_path / "project")
+    text = succeeds(project.make("demo", f"PART={part}", root=root))
+    print(text)
+    rows = [line.replace("%", "").split() for line in text.splitlines() if line.endswith("%")]
+    assert len(rows) == 16 and len([*root.glob("build/demo/*.svg")]) == 32
+    for pmu, workload, samples, before, after, control, false, absent, exact in rows:
+        assert int(samples) >= 1500 and float(after) <= float(control) + 0.2 and exact == "100"
+        assert pmu == "ibs" or float(before) > float(after)
+        assert false == "0"
+        if not part:
+            assert (after, absent) == ("0.0", "0")
+        elif workload == "syscalls":
+            assert int(absent) > 0

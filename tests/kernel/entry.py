@@ -1,0 +1,181 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Checks of one kernel image with the PMI in entry and exit code."""
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import contract
+from precise.bench import profiles
+from precise.build import perf
+from precise.host.system import output
+from precise.lab import abi, boot, sampler, truth
+from precise.lab.abi import DWARF, REGS_USER, STACK_USER, Attr, in_kernel
+from precise.lab.sampler import Job
+from scenarios import levels, opens
+
+PAGE_FAULT, LOCAL_TIMER = 14, 0xec
+SYSTEM_CALLS = (contract.INT80, truth.BY_SYSCALL, truth.BY_SYSENTER)
+# In the workload `syscalls`. The wrappers in libc make no frame, so their callers are missing.
+CALLERS = {"getppid": ["main"], "getuid": ["middle", "main"],
+           "getgid": ["deep_inner", "deep", "main"]}
+
+
+def symbol(image, name):
+    return int(re.search(rf"(\w+) . {name}\n", image.with_name("System.map").read_text())[1], 16)
+
+
+def entry_instructions(image, pattern):
+    """Return the addresses of the instructions in entry code that match."""
+    listing = output("objdump", "-d", f"--start-address={symbol(image, '__entry_text_start')}",
+                     f"--stop-address={symbol(image, '__entry_text_end')}",
+                     image.with_name("vmlinux"))
+    return {int(at, 16) for at in re.findall(rf"^(\w+):.*\t(?:{pattern})", listing, re.MULTILINE)}
+
+
+def at_skid_zero(image, directory, loop, pmu="icelake", bits=64, append="", parts=contract.WHOLE):
+    """A sample on the last user instruction has its PMI on the first of the kernel's."""
+    jobs = [Job(loop, (opens(pmu, Attr(DWARF, level, 1009 if pmu == "ibs" else 53)),),
+                10000 if pmu == "ibs" else 600) for level in levels(pmu)[:2]]
+    guest = boot.Guest(image, pmu, (0, 0), append=append)
+    for outcome in sampler.run(guest, jobs, directory, bits):
+        sources = contract.check(pmu, outcome, bits=bits, parts=parts)
+        assert sources["user T"] >= 3 and not sources["user absent"], sources
+
+
+def by_distance(guest, directory, job, causes, bits=64, wrapper=(), parts=contract.WHOLE):
+    """Check a job. Map each distance from a kernel entry to the PMIs there, and their samples."""
+    outcome, = sampler.run(guest, [job], directory, bits, wrapper)
+    contract.check(guest.pmu, outcome, bits=bits, parts=parts)
+    found = defaultdict(list)
+    for sample, record in contract.pair(guest.pmu, job.attrs[0], outcome.samples(),
+                                        outcome.records):
+        left = record.nmi.left_user
+        if left and left.detail in causes:
+            found[record.nmi.instructions - left.instructions].append((record.nmi, sample))
+    return found
+
+
+def walk(guest, directory, loop, length=400, **options):
+    """Use the skid to put a PMI on every instruction from a system call to its return.
+
+    Return each PMI with its sample, in the order of the path. INT 0x80 returns the way that
+    exceptions and interrupts do.
+    """
+    job = Job(loop, (Attr(DWARF, 2, 101, stack=8),), 500, length // 14)
+    if guest.pmu == "ibs":
+        # It samples the kernel anyway, and all over.
+        job = Job(loop, (Attr(DWARF, 2, 1009, True, stack=8, kernel_chain=False),), 500, 12)
+    found = by_distance(replace(guest, skid=(0, length)), directory, job, SYSTEM_CALLS, **options)
+    returns = entry_instructions(guest.bzimage, "iretq|sysret")
+    # A few calls take longer, because they are interrupted.
+    (last, _), = Counter(distance for distance in found for nmi, _ in found[distance]
+                         if nmi.regs["ip"] in returns).most_common(1)
+    assert {*range(last)} <= {*found}
+    return [pair for distance in range(last + 1) for pair in found[distance]]
+
+
+def absent(path):
+    return sorted({hex(nmi.regs["ip"]) for nmi, sample in path if sample.user is None})
+
+
+def every_instruction(image, directory, loop, pti="on"):
+    assert not absent(walk(boot.Guest(image, "icelake", append=f"pti={pti}"), directory, loop))
+
+
+def walk_interruption(guest, directory, cause, length=110, **options):
+    """The same, from a page fault or a timer interrupt until well into its C handler."""
+    attr = Attr(DWARF, 2, 211, stack=8)
+    if cause == "fault":
+        job = Job("faults", (replace(attr, period=29),), 1000, length // 11)
+        guest, vector = replace(guest, skid=(0, length + 30)), PAGE_FAULT
+    else:
+        clock = Attr(precise=0, period=30011, type=abi.TYPE_SOFTWARE)
+        job = Job("compute", (attr, clock), 20000, 16)
+        guest, vector = replace(guest, skid=(length, 2 * length)), LOCAL_TIMER
+    found = by_distance(guest, directory, job, (vector,), **options)
+    assert {*range(length)} <= {*found}
+    return [pair for distance in range(length) for pair in found[distance]]
+
+
+def every_instruction_of_an_interruption(image, directory, cause, pti="on"):
+    guest = boot.Guest(image, "icelake", append=f"pti={pti}")
+    assert not absent(walk_interruption(guest, directory, cause))
+
+
+def faulting_iret(image, directory, pti="on"):
+    """The fault's frame is not taken for the user's, even if BX looks like a return address."""
+    job = Job("bad_iret", (Attr(REGS_USER | STACK_USER, 1, 1009, True, stack=8),), 40, 12)
+    outcome, = sampler.run(boot.Guest(image, "icelake", (0, 60), append=f"pti={pti}"), [job],
+                           directory, wrapper=("env", f"BX={symbol(image, 'asm_exc_page_fault')}"))
+    start = symbol(image, "fixup_bad_iret")
+    assert sum(0 <= record.nmi.regs["ip"] - start < 100 for record in outcome.records[:-1]) > 10
+    # The frame holds the IRET's address and the kernel's SP.
+    iret = symbol(image, "native_irq_return_iret")
+    for sample, record in zip(outcome.samples(), outcome.records):
+        for value in filter(in_kernel, (sample.user or {}).values()):
+            assert value != iret and abs(value - record.nmi.regs["sp"]) > 1 << 16, sample
+
+
+def rejected_32_bit_syscall(image, directory, chains=True):
+    """The stub for it runs on the user's SP, which here points into the task's kernel stack."""
+    guest = boot.Guest(image, "ibs", (0, 0), append="ia32_emulation=0")
+    jobs = [Job(loop, (Attr(DWARF, 2, 1009, True, stack=8),), laps)
+            for loop, laps in (("syscall", 300), ("forged_sp", 60000))]
+
+    def run(sp):
+        return sampler.run(guest, jobs, directory, wrapper=("env", f"SP={sp:#018x}"))
+
+    def commonest_kernel_sp(outcome):
+        return Counter(filter(in_kernel, (each.regs["sp"] for each in outcome.records))
+                       ).most_common(1)[0][0]
+
+    lure = commonest_kernel_sp(run(0)[0])
+    calls, forged = run(lure)
+    assert abs(commonest_kernel_sp(calls) - lure) < 1024
+    start = symbol(image, "entry_SYSCALL32_ignore")
+    inside = [sample for sample, record
+              in contract.pair("ibs", jobs[1].attrs[0], forged.samples(), forged.records)
+              if 0 <= record.nmi.regs["ip"] - start < 32 and record.nmi.regs["sp"] == lure]
+    assert len(inside) > 20
+    assert not [sample for sample in inside if sample.user or (chains and sample.user_chain)]
+
+
+def bpf_output(image, directory, pmu):
+    """A BPF handler passes the record's IP on, with an SP that can be the user's."""
+    precise = Attr(REGS_USER, 2, 1009, True)
+    relay = Attr(DWARF, 0, 1, True, abi.TYPE_SOFTWARE, abi.SOFTWARE_BPF_OUTPUT, stack=8,
+                 kernel_chain=False)
+    jobs = [Job(loop, (precise, relay), 200, 15, sampler.OUTPUT) for loop in ("int80", "syscall")]
+    sampled = set()
+    for outcome in sampler.run(boot.Guest(image, pmu, (0, 3)), jobs, directory):
+        for sample, record in contract.pair(pmu, relay, outcome.samples(1), outcome.records):
+            # A context in user mode is output as it is, and is outside the contract.
+            if in_kernel(record.sampled_ip):
+                sampled.add(record.sampled_ip)
+                contract.check_at_pmi(sample, record)
+                contract.check_chain(sample)
+    assert {symbol(image, "native_irq_return_iret"), symbol(image, "entry_SYSCALL_64")} <= sampled
+
+
+def frame_pointer_chains(image, directory, pmu="icelake"):
+    """Record with `perf record -g`. Count the samples on SYSCALL, and their wrong chains."""
+    recording = profiles.Recording("syscalls", "cycles:ppu", ("-g", "-c", "1009"),
+                                   ("-fno-omit-frame-pointer",))
+    profiles.record(boot.Guest(image, pmu, (0, 0)), [recording], directory)
+    script = (perf.build(stock=True), "script", "-i", directory / recording.file, "--no-inline",
+              "-F", "tid,ip,sym,symoff")
+    right = Counter()
+    for line, block in zip(output(*script, "-G").splitlines(),
+                           re.split(r"^ *\d+ *$", output(*script), flags=re.MULTILINE)[1:],
+                           strict=True):
+        # SYSCALL follows the five bytes that load its number.
+        if sampled := re.search(rf"({'|'.join(CALLERS)})\S*\+0x5$", line):
+            expected = [sampled[1], *CALLERS[sampled[1]]]
+            names = re.findall(r"^\s+[0-9a-f]{1,12} (?:__GI_)?_*([a-z_]+)", block, re.MULTILINE)
+            right[names[:len(expected)] == expected] += 1
+    assert right.total() > 50
+    return right.total(), right[False]
+
+
+def frame_pointer_chains_are_right(image, directory, pmu="icelake"):
+    assert frame_pointer_chains(image, directory, pmu)[1] == 0

@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Registers and call chains on the patched 7.3 when the PMI is in entry or exit code."""
+import pytest
+
+import entry
+from precise.lab import boot
+
+PTI = pytest.mark.parametrize("pti", ("on", "off"))
+
+
+@PTI
+@pytest.mark.parametrize("loop", ("syscall", "int80", "faults"))
+@pytest.mark.parametrize("pmu", ("skylake", "icelake"))
+def test_entry_at_skid_zero(patched, tmp_path, pmu, loop, pti):
+    entry.at_skid_zero(patched, tmp_path, loop, pmu, append=f"pti={pti}")
+
+
+@pytest.mark.parametrize("pmu, bits", [("arch", 64), ("ibs", 64), ("icelake", 32), ("ibs", 32)])
+def test_system_call_at_skid_zero(patched, tmp_path, pmu, bits):
+    """A 32-bit task uses SYSENTER on Intel and SYSCALL on AMD."""
+    entry.at_skid_zero(patched, tmp_path, "syscall", pmu, bits)
+
+
+@PTI
+@pytest.mark.parametrize("loop", ("syscall", "int80"))
+def test_pmi_on_every_instruction_of_a_system_call(patched, tmp_path, loop, pti):
+    entry.every_instruction(patched, tmp_path, loop, pti)
+
+
+@PTI
+def test_pmi_on_every_instruction_of_a_32_bit_system_call(patched, tmp_path, pti):
+    """The walk checks that each sample is right or absent."""
+    path = entry.walk(boot.Guest(patched, "icelake", append=f"pti={pti}"), tmp_path, "syscall",
+                      bits=32)
+    assert not entry.absent(path[:1])
+
+
+@PTI
+@pytest.mark.parametrize("cause", ("fault", pytest.param("timer", marks=pytest.mark.full)))
+def test_pmi_on_every_instruction_of_an_interruption(patched, tmp_path, cause, pti):
+    entry.every_instruction_of_an_interruption(patched, tmp_path, cause, pti)
+
+
+@PTI
+def test_faulting_iret(patched, tmp_path, pti):
+    entry.faulting_iret(patched, tmp_path, pti)
+
+
+def test_rejected_32_bit_syscall(patched, tmp_path):
+    entry.rejected_32_bit_syscall(patched, tmp_path)
+
+
+def test_frame_pointer_chain_of_a_sample_on_syscall(stock, patched, tmp_path):
+    total, wrong = entry.frame_pointer_chains(stock, tmp_path)
+    print(f"stock: {wrong} of {total} are wrong")
+    assert wrong > 0.9 * total
+    entry.frame_pointer_chains_are_right(patched, tmp_path)

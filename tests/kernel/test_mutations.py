@@ -1,0 +1,169 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Without any one change, a named check fails. The other tests show that it passes with all."""
+import difflib
+
+import pytest
+
+import entry
+import scenarios
+from precise.build import kernel
+from precise.host import sources
+from precise.lab import abi, boot
+from precise.queue import series
+
+pytestmark = pytest.mark.full
+
+REGS, IBS = "arch/x86/kernel/perf_regs.c", "arch/x86/events/amd/ibs.c"
+X86, DS = "arch/x86/events/core.c", "arch/x86/events/intel/ds.c"
+CALLING, ENTRY = "arch/x86/entry/calling.h", "arch/x86/entry/entry_64.S"
+
+
+def check(function, *arguments, **options):
+    return lambda image, directory: function(image, directory, *arguments, **options)
+
+
+def walk_32_bit(image, directory):
+    entry.walk(boot.Guest(image, "icelake", append="pti=on"), directory, "syscall", bits=32)
+
+
+# Later patches touch the same lines as most, so those are undone by edits and not by omission.
+MUTATIONS = {
+    "Do-not-write-dyn_size": (check(scenarios.dump_sizes, [0]),),
+    "Leave-room-for-the-fields": (check(scenarios.dump_sizes, [65528]),),
+    "Let-a-driver-set": (
+        check(scenarios.selftest_passes, "ibs", "-v", "dwarf"),
+        (IBS, "perf_sample_set_regs_user(&data, iregs);", "")),
+    "Judge-the-user-registers": (
+        check(entry.bpf_output, "icelake"), (REGS, "regs = this_cpu_read(nmi_frame) ?: regs;", "")),
+    "at-the-start-of-a": (
+        check(entry.at_skid_zero, "syscall"),
+        (REGS, "(regs->ip, entry_SYSCALL_64, ", "(regs->ip, entry_SYSCALL_64 + 1, ")),
+    "at-the-start-of-a/fault": (
+        check(entry.at_skid_zero, "faults"),
+        (REGS, "(sp == &top->ip || sp == &top->orig_ax) &&", "false &&")),
+    "Do-not-report-stale": (
+        walk_32_bit, (REGS, "return info.type == STACK_TYPE_IRQ;", "return true;")),
+    "Do-not-report-stale/after a faulting IRET": (
+        check(entry.faulting_iret, "off"), (REGS, " && !return_faulted(user_regs)", "")),
+    "Do-not-report-stale/on the user's SP": (
+        entry.rejected_32_bit_syscall,
+        (REGS, "!ip_within(regs->ip, entry_SYSCALL32_ignore, clear_bhb_loop)", "true")),
+    "Report-the-callee-saved": (
+        check(scenarios.table, "skylake"),
+        (REGS, "*regs_user_copy = *user_regs;", "*regs_user_copy = *user_regs;\n"
+         "regs_user_copy->bx = regs_user_copy->r12 = -1;")),
+    "Take-the-user-registers-from-the-PMI": (
+        check(scenarios.selftest_passes, "icelake", "-v", "dwarf"),
+        (X86, "if (unwind || !gprs)", "if (!gprs)")),
+    "Use-the-GPRs-of-PEBS-formats": (
+        check(scenarios.selftest_passes, "skylake", "-v", "large_user"),
+        (DS, "!(event->hw.flags & PERF_X86_EVENT_PMI_REGS_USER)", "false")),
+    "Use-the-PMI-s-registers-if": (
+        check(scenarios.table, "arch-basic"), (X86, "bool gprs = ", "bool gprs = true ? true : ")),
+    "Handle-PEBS-records-that-hold-kernel": (
+        check(scenarios.kernel_state),
+        (DS, "user = user_mode(regs) && !kernel_ip(regs->sp);", "user = true;")),
+    "Handle-PEBS-records-that-hold-kernel/the task's registers": (
+        check(scenarios.selftest_passes, "icelake", "-v", "user_syscalls"),
+        (DS, "event->hw.flags & PERF_X86_EVENT_LARGE_PEBS ?\n", "true ?\n")),
+    "on-the-way-back": (
+        check(entry.every_instruction, "syscall"), (REGS, "if (in_exit_code(regs))", "if (false)")),
+    "in-all-of-SYSCAL": (
+        check(entry.every_instruction, "syscall"),
+        (REGS, "regs->sp > (unsigned long)top)", "false)")),
+    "until-sync_regs": (
+        check(entry.every_instruction, "int80"),
+        (REGS, "if (sp > return_ip + 1 || ", "if (true || ")),
+    "until-sync_regs/after a faulting IRET": (
+        check(entry.faulting_iret), (REGS, " || return_faulted(top)", "")),
+    "while-error_entr": (
+        check(entry.every_instruction_of_an_interruption, "fault"),
+        (REGS, "error_entry_regs_saved) && sp > return_ip", "error_entry_regs_saved) && false")),
+    "at-SYSENTER": (
+        check(entry.at_skid_zero, "syscall", bits=32),
+        (REGS, "regs->ip == (unsigned long)entry_SYSENTER_compat", "false")),
+    "Start-a-user-call-chain": (
+        entry.frame_pointer_chains_are_right, (X86, "if (nmi && !user_mode(nmi)", "if (false")),
+    "Take-the-interrupt-registers": (
+        check(scenarios.selftest_passes, "icelake", "-v", "unwind_intr_stack"),
+        (X86, "unwind && event->attr.sample_regs_intr", "false")),
+}
+# These change no behaviour, except for FRED, which QEMU does not emulate.
+EXEMPT = ("at-the-FRED", "selftests-perf", "Documentation-x86", "MAINTAINERS")
+# The lab's own configuration has no BPF.
+CONFIGS = {"Judge-the-user-registers": "distro"}
+
+# Entry code still works after each of these, but no longer as perf_get_regs_user() assumes.
+REORDERED = {
+    "a register is cleared one push early": (
+        CALLING, "	pushq	%r15		/* pt_regs->r15 */\n",
+        "	xorl	%r14d, %r14d\n	pushq	%r15\n"),
+    "another register holds the return address": (
+        CALLING, "	pushq   \\rcx		/* pt_regs->cx */\n",
+        "	.if \\save_ret\n	xchgq	%rsi, %rdx\n	.endif\n	pushq	\\rcx\n"
+        "	.if \\save_ret\n	xchgq	%rsi, %rdx\n	.endif\n"),
+    "SYSCALL borrows a register": (
+        ENTRY, "	pushq	%r11					/* pt_regs->flags */\n",
+        "	xchgq	%r11, %rax\n	pushq	%rax\n	xchgq	%r11, %rax\n"),
+}
+# QEMU has no SEV-ES. For a moment, this leaves what a #VC before SYSRET would: a kernel frame.
+LIKE_A_VC = (ENTRY, "	swapgs\n	CLEAR_CPU_BUFFERS\n	sysretq\n",
+             "	movq	PER_CPU_VAR(cpu_current_top_of_stack), %rsp\n"
+             "	movq	$__KERNEL_CS, CS-SIZEOF_PTREGS(%rsp)\n"
+             "	movq	$entry_SYSRETQ_unsafe_stack, RIP-SIZEOF_PTREGS(%rsp)\n"
+             "	movq	RSP-SIZEOF_PTREGS(%rsp), %rsp\n	swapgs\n	sysretq\n")
+
+
+def edited(edits, directory, config="lab"):
+    """Build the whole series with some text replaced."""
+    repository, patches = sources.source("7.3").repository, series.patches("7.3")
+    tree, diff = sources.patched_tree_id(repository, patches, {}), ""
+    for name, old, new in edits:
+        before = sources.git(repository, "show", f"{tree}:{name}")
+        assert before.count(old) == 1, old
+        diff += f"diff --git a/{name} b/{name}\n" + "".join(difflib.unified_diff(
+            before.splitlines(True), before.replace(old, new).splitlines(True),
+            f"a/{name}", f"b/{name}"))
+    (directory / "edits").write_text(diff)
+    return kernel.build("7.3", [*patches, directory / "edits"], config)
+
+
+def test_every_patch_is_accounted_for():
+    for patch in series.patches("7.3"):
+        assert sum(name in patch.name for name in (*MUTATIONS, *EXEMPT)) == 1, patch.name
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_check_fails_without(tmp_path, name):
+    (scenario, *edits), config = MUTATIONS[name], CONFIGS.get(name, "lab")
+    scenario(kernel.build("7.3", config=config), tmp_path)
+    mutant = edited(edits, tmp_path, config) if edits else kernel.build(
+        "7.3", [patch for patch in series.patches("7.3") if name not in patch.name])
+    with pytest.raises((AssertionError, abi.Malformed)):
+        scenario(mutant, tmp_path)
+
+
+@pytest.mark.parametrize("name", REORDERED)
+def test_selftest_notices_a_change_to_the_pushes(tmp_path, name):
+    result, _, failed = scenarios.run_selftest(edited([REORDERED[name]], tmp_path), tmp_path,
+                                               "icelake", "-v", "entry_faults")
+    assert failed and "REGS_USER disagrees with its own IP" in result.stdout
+
+
+def test_kernel_frame_over_the_users_is_not_reported(tmp_path):
+    def walk(*edits):
+        guest = boot.Guest(edited([LIKE_A_VC, *edits], tmp_path), "icelake", append="pti=off")
+        return entry.walk(guest, tmp_path, "syscall")
+
+    assert len(entry.absent(walk())) == 4
+    with pytest.raises(AssertionError, match="'cs': "):
+        walk((REGS, "if (!user_mode(user_regs))", "if (false)"))
+
+
+def test_naive_fix_reports_the_previous_system_call(tmp_path):
+    """Pass iregs, and leave perf_get_regs_user() as it is."""
+    naive = kernel.build("7.3", [patch for patch in series.patches("7.3", part="fix")
+                                 if REGS not in series.files([patch])])
+    with pytest.raises(AssertionError, match="'ip': "):
+        entry.at_skid_zero(naive, tmp_path, "syscall", parts=("fix",))
+    assert scenarios.run_selftest(naive, tmp_path, "icelake", "-v", "dwarf_syscalls")[2]

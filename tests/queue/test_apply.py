@@ -1,0 +1,293 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make apply, as a packager would use it."""
+import io
+import os
+import re
+import signal
+import subprocess
+import tarfile
+import time
+
+import pytest
+
+import project
+from precise.host import cache, debian, sources
+from precise.host.sources import git
+from precise.host.system import ROOT, output
+from precise.queue import apply as applying, series, usertree
+from project import append, contents, refused, succeeds
+
+pytestmark = pytest.mark.usefixtures("git_config")
+
+CORE, DS = "kernel/events/core.c", "arch/x86/events/intel/ds.c"
+RELEASED = "6df4a89"
+KINDS = pytest.mark.parametrize("kind", ("plain", "git"))
+
+
+@pytest.fixture
+def tree(tmp_path, kind):
+    tree = project.small_tree("7.3", tmp_path / "my 'linux' tree")
+    if kind == "git":
+        project.commit(tree)
+    return tree
+
+
+def apply(tree, *arguments):
+    return project.make("apply", f"TREE={tree}", *arguments)
+
+
+def refused_untouched(tree):
+    before = contents(tree)
+    line = refused(apply(tree))
+    assert contents(tree) == before
+    return line
+
+
+def set_version(tree, major, minor):
+    (tree / "Makefile").write_text(f"VERSION = {major}\nPATCHLEVEL = {minor}\nSUBLEVEL = 0\n")
+    if (tree / ".git").exists():
+        project.commit(tree)
+
+
+def assert_has(tree, patches):
+    repository = sources.source("7.3").repository
+    expected = sources.patched_tree_id(repository, patches, {})
+    names = git(repository, "ls-tree", "--name-only", expected, *project.needed_files("7.3"))
+    assert contents(tree) == {name: git(repository, "show", f"{expected}:{name}").encode()
+                              for name in names.split()}
+    if (tree / ".git").exists():
+        assert sorted(git(tree, "log", "--format=%s").splitlines()[:-1]) == sorted(
+            map(series.subject, patches))
+        assert not git(tree, "status", "--porcelain")
+
+
+def put_in(tree, patches):
+    """Apply patches as someone else would have."""
+    for patch in patches:
+        if (tree / ".git").exists():
+            output("git", "-C", tree, "am", patch)
+        else:
+            output("patch", "-p1", "--no-backup-if-mismatch", "-d", tree, "-i", patch)
+
+
+def hook(tree, name, script):
+    file = tree / ".git/hooks" / name
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(f"#!/bin/sh\n{script}\n")
+    file.chmod(0o755)
+
+
+@KINDS
+def test_applies_once(tree):
+    patches = series.patches("7.3")
+    assert f"Applied {len(patches)} patches" in succeeds(apply(tree))
+    assert "already has" in succeeds(apply(tree))
+    assert_has(tree, patches)
+
+
+@pytest.mark.parametrize("kind, option, selection", [
+    ("plain", "STABLE=1", {"stable": True}), ("plain", "PART=entry", {"part": "entry"}),
+    *(("git", f"PART={part}", {"part": part}) for part in ("sizes", "fix", "regs-intr"))])
+def test_some_parts_and_then_the_rest(tree, option, selection):
+    succeeds(apply(tree, option))
+    assert_has(tree, series.patches("7.3", **selection))
+    assert "already has" in succeeds(apply(tree, option))
+    succeeds(apply(tree))
+    assert_has(tree, series.patches("7.3"))
+
+
+@pytest.mark.parametrize("kind, numbers", [("git", [2]), ("plain", [4, 15]), ("git", range(1, 9))])
+def test_tree_with_some_patches_gets_the_rest(tree, numbers):
+    patches = series.patches("7.3")
+    put_in(tree, [patches[number - 1] for number in numbers])
+    assert f"it had the other {len(numbers)} already" in succeeds(apply(tree))
+    assert_has(tree, patches)
+
+
+@pytest.mark.parametrize("count, kind", [(2, "git"), (7, "plain"), (20, "git")])
+def test_tree_with_the_first_release(tmp_path, count, kind):
+    """Its first two patches are still the same."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", f"{RELEASED}:patches/7.3"],
+                             capture_output=True, check=True).stdout
+    tarfile.open(fileobj=io.BytesIO(archive)).extractall(tmp_path / "released")
+    released = series.in_folder(tmp_path / "released")[:count]
+    tree = project.small_tree("7.3", tmp_path / "linux", series.files(released))
+    if kind == "git":
+        project.commit(tree)
+    put_in(tree, released)
+    if count > 2:
+        assert "has an earlier release of the series" in refused_untouched(tree)
+    else:
+        succeeds(apply(tree))
+        assert_has(tree, series.patches("7.3"))
+
+
+@pytest.mark.parametrize("kind", ["git"])
+@pytest.mark.parametrize("hidden", ("--assume-unchanged", "--skip-worktree"))
+def test_edits_that_git_status_hides_are_kept(tree, hidden):
+    for name in ("Makefile", "MAINTAINERS"):
+        git(tree, "update-index", hidden, name)
+        append(tree / name, "# mine\n")
+    assert "MAINTAINERS" in refused_untouched(tree)
+    succeeds(apply(tree, "PART=sizes"))
+    for name in ("Makefile", "MAINTAINERS"):
+        assert (tree / name).read_text().endswith("# mine\n")
+
+
+@KINDS
+def test_file_in_the_way_is_kept_even_if_git_ignores_it(tree, kind):
+    name = "tools/testing/selftests/perf_events/precise_regs.c"
+    (tree / name).write_text("mine")
+    if kind == "git":
+        (tree / ".git/info").mkdir(exist_ok=True)
+        (tree / ".git/info/exclude").write_text("*.c\n")
+    assert name in refused_untouched(tree)
+
+
+@pytest.mark.parametrize("kind", ["git"])
+@pytest.mark.parametrize("moment, script, lands", [
+    ("applypatch-msg", 'grep -q FRED "$1" || exit 0', False),
+    ("reference-transaction", "grep -q ORIG_HEAD && [ -e Makefile ] || exit 0", True)])
+def test_killed_run_leaves_all_or_nothing(tree, tmp_path, moment, script, lands):
+    """A hook holds git up, while it makes the commits or just before it writes the files."""
+    held, before = tmp_path / "held", contents(tree)
+    hook(tree, moment, f"{script}; [ -e '{held}' ] || {{ touch '{held}'; sleep 2; }}")
+    with subprocess.Popen(["make", "-s", "-C", ROOT, "apply", f"TREE={tree}"],
+                          start_new_session=True) as run:
+        while not held.exists() and run.poll() is None:
+            time.sleep(0.05)
+        os.killpg(run.pid, signal.SIGKILL)
+    assert run.returncode == -signal.SIGKILL
+    if not lands:
+        assert contents(tree) == before and not (tree / ".git/rebase-apply").exists()
+        assert int(git(tree, "rev-list", "--count", "HEAD")) == 1
+    assert ("already has" in succeeds(apply(tree))) == lands
+    assert_has(tree, series.patches("7.3"))
+    assert not (tree / ".git" / usertree.ASIDE).exists()
+
+
+@pytest.mark.parametrize("kind", ["plain"])
+@pytest.mark.parametrize("edited", (False, True))
+def test_next_run_finishes_one_that_died_between_two_files(tree, monkeypatch, edited):
+    replace, done = os.replace, []
+
+    def die_at_the_third(source, target):
+        done.append(target)
+        if len(done) == 3:
+            raise SystemExit
+        replace(source, target)
+
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        patched.setattr(os, "replace", die_at_the_third)
+        applying.apply(tree, False, "")
+    if edited:
+        done[-1].write_text("mine")
+        assert "has changed since" in refused_untouched(tree)
+    else:
+        assert "Finished what an earlier run" in succeeds(apply(tree))
+        assert_has(tree, series.patches("7.3"))
+
+
+@KINDS
+def test_crlf_tree_gets_a_hint(tree, kind):
+    for name, text in contents(tree).items():
+        (tree / name).write_bytes(text.replace(b"\n", b"\r\n"))
+    if kind == "git":
+        project.commit(tree)
+    assert "has CRLF line ends" in refused_untouched(tree)
+
+
+@pytest.mark.parametrize("kind", ["git"])
+def test_linked_sparse_worktree_that_converts_line_ends(tree, tmp_path):
+    other = tmp_path / "other"
+    git(tree, "config", "core.autocrlf", "true")
+    git(tree, "worktree", "add", other)
+    git(other, "sparse-checkout", "set", "kernel")
+    succeeds(apply(other))
+    assert b"PERF_SAMPLE_SET_REGS_USER ?\r\n" in (other / CORE).read_bytes()
+    assert not (other / "arch").exists() and not git(other, "status", "--porcelain")
+    assert int(git(tree, "rev-list", "--count", "HEAD")) == 1
+
+
+@KINDS
+def test_late_conflict_changes_nothing(tree, kind):
+    (tree / DS).write_text((tree / DS).read_text().replace("dummy_iregs", "renamed"))
+    if kind == "git":
+        project.commit(tree)
+    assert re.search(f"Take-the-user-registers.* does not fit .*{DS}", refused_untouched(tree))
+    assert kind != "git" or int(git(tree, "rev-list", "--count", "HEAD")) == 2
+
+
+@pytest.mark.parametrize("kind", ["git"])
+def test_git_tree_must_be_ready_for_commits(tree, git_config):
+    git_config.write_text("[user]\nuseConfigOnly = true\n")
+    assert "no identity" in refused_untouched(tree)
+    append(tree / "Makefile", "# mine\n")
+    assert "uncommitted changes" in refused_untouched(tree)
+
+
+@pytest.mark.parametrize("kind", ["git"])
+def test_failing_commit_hook_changes_nothing(tree):
+    hook(tree, "applypatch-msg", '! grep -q FRED "$1" || { echo not that one; exit 1; }')
+    assert "not that one" in refused_untouched(tree)
+    assert int(git(tree, "rev-list", "--count", "HEAD")) == 1
+
+
+@KINDS
+def test_other_version_gets_the_nearest_series(tree):
+    set_version(tree, 6, 9)
+    assert re.search("patches/6.12/.* this base is untested", refused_untouched(tree))
+    set_version(tree, 7, 4)
+    assert re.search("7.3 series.* this base is untested", succeeds(apply(tree)))
+
+
+def test_bad_arguments(tmp_path):
+    assert "not the top of a Linux source tree" in refused_untouched(tmp_path)
+    assert "is not a directory" in refused(apply(tmp_path / "missing"))
+    assert "~nosuch/x is not a directory" in refused(apply("~nosuch/x"))
+    assert "TREE=dir" in refused(project.make("apply"))
+    assert "STABLE must be 0 or 1" in refused(apply(tmp_path, "STABLE=no"))
+
+
+@pytest.mark.parametrize("kind", ["plain"])
+def test_bad_part(tree):
+    assert "no part 'all'; choose from sizes, fix" in refused(apply(tree, "PART=all"))
+    assert "'entry' is not for stable" in refused(apply(tree, "PART=entry", "STABLE=1"))
+
+
+def tarball(base, origin):
+    upstream = sources.UPSTREAM[base]
+    if origin == "debian":
+        package = debian.Package(f"linux-source-{base}", base, upstream.suites, source=False)
+        return next(debian.unpacked(package).glob("usr/src/linux-source-*.tar.xz"))
+    newest = debian.fetch(upstream)
+    if origin == "older":
+        release = debian.upstream_version(re.findall(r"_([\d.]+)\.orig", newest.name)[0])
+        return debian.fetch(upstream, below=release)
+    return newest
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("origin", ("newest", "older", "debian"))
+@pytest.mark.parametrize("base", series.KERNELS)
+def test_real_releases(tmp_path, base, origin):
+    archive, wanted = tarball(base, origin), ("Makefile", "MAINTAINERS", "Documentation/arch/x86",
+                                              "arch/x86", "include/linux", "include/uapi", "kernel",
+                                              "tools/perf", "tools/testing/selftests/perf_events")
+    present = [name for name in wanted
+               if any(file.startswith(name) for file in project.needed_files(base))]
+    part = cache.entry(f"src/{origin}-{cache.key(archive, *present)}", lambda into: output(
+        "tar", "xf", archive, "-C", into, "--strip-components=1", "--wildcards",
+        "--no-wildcards-match-slash", *(f"*/{name}" for name in present)))
+    print(archive)
+    if base == "7.3" and "perf_update_xregs_size" not in (part / CORE).read_text():
+        line = refused_untouched(part)
+        assert "older than 7.3.7 needs the upstream commits" in line and "b61c12527223" in line
+        return
+    for kind in ("plain", "git"):
+        output("cp", "-r", part, tmp_path / kind)
+        if kind == "git":
+            project.commit(tmp_path / kind)
+        assert "untested" not in succeeds(apply(tmp_path / kind))
+        assert "intel_pmu_pebs_set_regs" in (tmp_path / kind / DS).read_text()
+    assert contents(tmp_path / "plain") == contents(tmp_path / "git")

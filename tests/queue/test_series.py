@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0
+"""How the kernel series are divided into parts."""
+import re
+
+import pytest
+
+from precise.host import sources
+from precise.queue import series
+
+FIX_LINES = 200
+
+
+@pytest.mark.parametrize("base", ["7.3", *(pytest.param(base, marks=pytest.mark.full)
+                                           for base in series.KERNELS[1:])])
+def test_each_part_applies_with_what_it_needs(base):
+    repository = sources.source(base).repository
+    parts = {part.name: part.patches for part in series.parts(base)}
+    assert tuple(parts) == ("sizes", "fix", "entry", "regs-intr")
+    assert {name: [part.name for part in series.parts(base, part=name)] for name in parts} == {
+        "sizes": ["sizes"], "fix": ["fix"], "entry": ["fix", "entry"],
+        "regs-intr": ["fix", "regs-intr"]}
+    assert series.patches(base, stable=True) == [*parts["sizes"], *parts["fix"]]
+    for name in parts:
+        sources.patched_tree_id(repository, series.patches(base, part=name), {})
+    backwards = [*parts["sizes"], *parts["fix"], *parts["regs-intr"], *parts["entry"]]
+    assert (sources.patched_tree_id(repository, backwards, {})
+            == sources.patched_tree_id(repository, series.patches(base), {}))
+
+
+@pytest.mark.parametrize("base", series.KERNELS)
+def test_fix_is_small_and_leaves_entry_code_alone(base):
+    """A line that a later patch replaces counts too."""
+    patches = series.patches(base, part="fix")
+    added = re.findall(r"^\+(?!\+\+ )", "".join(map(series.code, patches)), re.MULTILINE)
+    assert 0 < len(added) <= FIX_LINES
+    assert not [name for name in series.files(patches) if name.startswith("arch/x86/entry/")]
+
+
+@pytest.mark.parametrize("base", series.KERNELS)
+def test_stable_tags_agree_with_the_parts(base):
+    for part in series.parts(base):
+        for text in (patch.read_text() for patch in part.patches if series.code(patch)):
+            assert ("\nCc: <stable+noautosel@" in text) != part.stable, text
+            assert ("\nCc: stable@" in text) == (part.stable and "\nFixes: " in text), text

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make checkout and make export."""
+import shutil
+
+import pytest
+
+import project
+from precise.host import sources
+from precise.host.sources import git
+from precise.host.system import ROOT
+from precise.queue import series, trees
+from project import append, contents, refused, succeeds
+
+CORE = "kernel/events/core.c"
+
+
+class Clone:
+    """A copy of the project with a cache of its own, and a small tree as the user's source."""
+
+    def __init__(self, directory, name):
+        self.root, self.name = project.copy(directory / "the project"), name
+        self.tree, self.patches = self.root / "trees" / name, self.root / "patches" / name
+        variable = "LINUX_" + series.BASES[name].replace(".", "_")
+        self.env = {"XDG_CACHE_HOME": directory / "cache",
+                    variable: project.small_tree(name, directory / "linux")}
+
+    def make(self, target):
+        return project.make(target, f"BASE={self.name}", root=self.root, **self.env)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    clone = Clone(tmp_path, "7.3")
+    succeeds(clone.make("checkout"))
+    return clone
+
+
+@pytest.mark.parametrize("name", [
+    pytest.param(name, marks=pytest.mark.full if base != "7.3" else ())
+    for name, base in series.BASES.items()])
+def test_round_trip_is_byte_for_byte(tmp_path, name):
+    clone = Clone(tmp_path, name)
+    before = contents(clone.root / "patches")
+    succeeds(clone.make("checkout"))
+    assert int(git(clone.tree, "rev-list", "--count", "base..")) == len(series.patches(name))
+    succeeds(clone.make("export"))
+    assert contents(clone.root / "patches") == before
+
+
+def test_added_files_are_kept_as_source():
+    repository = sources.source("7.3").repository
+    tree = sources.patched_tree_id(repository, series.patches("7.3"), {})
+    kept = {f"{top}/{name}": text for top in ("tools", "Documentation")
+            for name, text in contents(ROOT / top).items()}
+    assert kept == {name: git(repository, "show", f"{tree}:{name}").encode()
+                    for name in trees.added_files("7.3")}
+
+
+def test_new_commit_is_exported_and_survives(clone):
+    append(clone.tree / CORE, "/* mine */\n")
+    assert "uncommitted" in refused(clone.make("checkout"))
+    assert "uncommitted" in refused(clone.make("export"))
+    project.commit(clone.tree)
+    assert "not exported" in refused(clone.make("checkout"))
+    succeeds(clone.make("export"))
+    assert (clone.patches / "series").read_text().endswith("-A-change.patch\n")
+    shutil.rmtree(clone.tree)
+    succeeds(clone.make("checkout"))
+    assert (clone.tree / CORE).read_text().endswith("/* mine */\n")
+
+
+def test_export_keeps_what_was_edited_outside_the_tree(clone):
+    mirrored = clone.root / trees.added_files("7.3")[0]
+    append(mirrored, "/* mine */\n")
+    assert "was edited here" in refused(clone.make("export"))
+    append(next(clone.patches.glob("0001*")), "\n")
+    assert "changed after" in refused(clone.make("export"))
+    assert mirrored.read_text().endswith("/* mine */\n")
+
+
+def test_interrupted_checkout_leaves_the_tree_as_it_was(clone, monkeypatch):
+    def interrupted(tree, *arguments, **env):
+        if arguments[0] == "am":
+            raise KeyboardInterrupt
+        return git(tree, *arguments, **env)
+
+    before = trees.head(clone.tree)
+    monkeypatch.setattr(trees, "location", lambda name: clone.tree)
+    monkeypatch.setattr(trees, "git", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        trees.checkout("7.3")
+    assert trees.head(clone.tree) == before
+
+
+def test_unknown_series_is_named():
+    assert "no series '5.4'" in refused(project.make("checkout", "BASE=5.4"))
+
+
+def test_export_keeps_a_part_from_losing_its_first_patch(clone):
+    before = contents(clone.patches)
+    git(clone.tree, "reset", "--hard", "HEAD~2")
+    assert "that 'regs-intr' starts with" in refused(clone.make("export"))
+    assert contents(clone.patches) == before
