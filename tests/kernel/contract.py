@@ -15,7 +15,7 @@ def sample_ip(sample, record):
     return record.sampled_ip if sample.misc & abi.MISC_EXACT_IP else record.regs["ip"]
 
 
-def align(attr, samples, records):
+def align(attr, samples, records, unsampled):
     """Give each sample the next record that has its IP. Return None if that fails.
 
     A record gets no sample if the kernel stops the event before the PMI comes, which it
@@ -34,16 +34,16 @@ def align(attr, samples, records):
             passed_over += 1
         else:
             return None
-    return pairs if len(pairs) == len(samples) and passed_over <= truth.MAX_UNSAMPLED else None
+    return pairs if len(pairs) == len(samples) and passed_over <= unsampled else None
 
 
-def pair(pmu, attr, samples, records):
+def pair(pmu, attr, samples, records, unsampled=truth.MAX_UNSAMPLED):
     """Match samples with the records of the counter whose IPs they have, in order."""
     for counter in {(record.cpu, record.detail) for record in records}:
         mine = [record for record in records if (record.cpu, record.detail) == counter]
         if pmu == "ibs" and not attr.kernel:
             mine = [record for record in mine if not in_kernel(record.sampled_ip)]
-        if (pairs := align(attr, samples, mine)) is not None:
+        if (pairs := align(attr, samples, mine, unsampled)) is not None:
             return pairs
     raise AssertionError(f"{len(samples)} samples lack the IPs of the {len(records)} records")
 

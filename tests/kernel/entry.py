@@ -148,7 +148,9 @@ def bpf_output(image, directory, pmu):
     jobs = [Job(loop, (precise, relay), 200, 15, sampler.OUTPUT) for loop in ("int80", "syscall")]
     sampled = set()
     for outcome in sampler.run(boot.Guest(image, pmu, (0, 3)), jobs, directory):
-        for sample, record in contract.pair(pmu, relay, outcome.samples(1), outcome.records):
+        # In each context switch, the precise event runs for a while without the other.
+        for sample, record in contract.pair(pmu, relay, outcome.samples(1), outcome.records,
+                                            len(outcome.records) // 100):
             # A context in user mode is output as it is, and is outside the contract.
             if in_kernel(record.sampled_ip):
                 sampled.add(record.sampled_ip)

@@ -53,7 +53,9 @@ def test_guest_reports_the_mitigations(tmp_path, base, pmu, parameter, thunk, si
 def test_pmi_on_every_instruction_of_a_system_call(tmp_path, base, pmu, parameter, thunk, sign,
                                                    loop):
     """The PMIs also show that the thunk, the tracer and the random stack offset were in use."""
-    machine, traced = guest(base, pmu, parameter), (pmu, loop) == ("skylake", "syscall")
+    machine = guest(base, pmu, parameter)
+    # With call depth tracking, 6.18.15 crashes in ftrace's trampoline before any event is opened.
+    traced = loop == "syscall" and "stuff" not in parameter
     path = entry.walk(machine, tmp_path, loop, 1200 if traced else 700, wrapper=TRACED * traced)
     assert not entry.absent(path)
 
@@ -61,7 +63,8 @@ def test_pmi_on_every_instruction_of_a_system_call(tmp_path, base, pmu, paramete
         address = entry.symbol(machine.bzimage, name)
         return {nmi.regs["sp"] for nmi, _ in path if nmi.regs["ip"] == address}
 
-    assert stack_pointers_at(thunk)
+    # On AMD, 6.12 prefers the thunk for SRSO, which serves for both flaws.
+    assert stack_pointers_at("srso_safe_ret" if (base, pmu) == ("6.12", "ibs") else thunk)
     assert len(stack_pointers_at("__task_pid_nr_ns")) > 1
     assert bool(stack_pointers_at("function_trace_call")) == traced
 
