@@ -40,7 +40,8 @@ $(COMMANDS): python
 	@$(RUN) precise $@
 
 check: test-packages
-	@$(PYTEST) -m 'not full' tests/test_lint.py tests/host tests/queue/test_series.py
+	@$(PYTEST) -m 'not full' tests/test_lint.py tests/host tests/queue/test_series.py \
+		tests/queue/test_trees.py::test_source_files_and_patches_agree
 
 test: test-packages
 	@$(PYTEST) -m 'not full'
@@ -54,7 +55,7 @@ bench-perf: python
 	@$(RUN) precise.bench.perf_speed
 
 # By file, so that 'sudo make install' does not build again in root's cache.
-build/perf: $(wildcard patches/perf/*)
+build/perf: $(wildcard patches/perf/*) $(shell find tools/perf -type f)
 	@$(MAKE) --no-print-directory perf
 
 build/precise_regs: $(wildcard tools/testing/selftests/perf_events/*)

@@ -47,13 +47,25 @@ def test_round_trip_is_byte_for_byte(tmp_path, name):
     assert contents(clone.root / "patches") == before
 
 
-def test_added_files_are_kept_as_source():
-    repository = sources.source("7.3").repository
-    tree = sources.patched_tree_id(repository, series.patches("7.3"), {})
-    kept = {f"{top}/{name}": text for top in ("tools", "Documentation")
-            for name, text in contents(ROOT / top).items()}
-    assert kept == {name: git(repository, "show", f"{tree}:{name}").encode()
-                    for name in trees.added_files("7.3")}
+def test_source_files_and_patches_agree():
+    """If this fails after an edit in tools/, docs/workflow.md says how to get it into a patch."""
+    repository, shipped = sources.source("7.3").repository, {}
+    for name in trees.MIRRORED:
+        tree = sources.patched_tree_id(repository, series.patches(name), {})
+        shipped.update({file: git(repository, "show", f"{tree}:{file}").encode()
+                        for file in trees.added_files(name)})
+    assert shipped == {f"{top}/{name}": text for top in ("tools", "Documentation")
+                       for name, text in contents(ROOT / top).items()}
+
+
+def test_edit_to_a_source_file_goes_through_the_tree_into_a_patch(tmp_path):
+    clone, name = Clone(tmp_path, "perf"), "tools/perf/util/unwind-x86.c"
+    append(clone.root / name, "/* mine */\n")
+    assert f"Your edit to {name}" in succeeds(clone.make("checkout"))
+    project.commit(clone.tree)
+    succeeds(clone.make("export"))
+    assert "\n+/* mine */\n" in series.in_folder(clone.patches)[-1].read_text()
+    assert (clone.root / name).read_text().endswith("/* mine */\n")
 
 
 def test_new_commit_is_exported_and_survives(clone):

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from ..host import cache, sources
-from ..host.system import JOBS, need, need_32_bit, step
+from ..host.system import JOBS, ROOT, need, need_32_bit, step
 from ..queue import series
 
 PACKAGES = ("gcc", "libc6-dev", "make", "flex", "bison", "pkg-config", "libelf-dev", "libdw-dev",
@@ -28,18 +28,25 @@ FLAVOURS = {
 }
 
 
+def working_copy() -> dict[str, Path]:
+    """Return the files that the series adds, as they are in this repository now."""
+    return {str(file.relative_to(ROOT)): file for file in sorted(ROOT.glob("tools/perf/**/*"))
+            if file.is_file()}
+
+
 @functools.cache
 def build(stock: bool = False, flavour: str = "both", count: int | None = None) -> Path:
-    """Return the binary, with no patch, all of them, or the first `count`.
+    """Return the binary, with no patch, the first `count`, or all and the working copy.
 
     Its directory also holds the other PROGRAMS, and tests/shell for `perf test`.
     """
     origin = sources.source("7.3")
     patches = [] if stock else series.patches("perf")[:count]
+    files = {} if stock or count is not None else working_copy()
     options = (*OPTIONS, *FLAVOURS[flavour])
 
     def make(into: Path) -> None:
-        with sources.workshop(origin, f"perf-{flavour}", patches) as (tree, objects):
+        with sources.workshop(origin, f"perf-{flavour}", patches, files) as (tree, objects):
             step(f"Building perf with {len(patches)} patches", cache.log(f"perf-{flavour}"),
                  "make", f"-j{JOBS}", "-C", tree / "tools/perf", "-f", "Makefile.perf",
                  f"O={objects}", *options, *(objects / name for name in PROGRAMS))
@@ -48,5 +55,6 @@ def build(stock: bool = False, flavour: str = "both", count: int | None = None) 
 
     need(*PACKAGES)
     need_32_bit()
-    key = cache.key(origin.tree_id, *PROGRAMS, *options, *map(series.diff, patches))
+    key = cache.key(origin.tree_id, *PROGRAMS, *options, *map(series.diff, patches),
+                    *files, *files.values())
     return cache.entry(f"out/perf-{flavour}-{key}", make) / "perf"

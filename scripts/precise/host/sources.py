@@ -95,7 +95,8 @@ def patched_tree_id(repository: Path, patches: Sequence[Path], files: Mapping[st
             git(repository, "apply", "--cached", "--whitespace=nowarn", patch, **index)
         for name, file in files.items():
             blob = git(repository, "hash-object", "-w", file).strip()
-            git(repository, "update-index", "--add", "--cacheinfo", f"100644,{blob},{name}",
+            mode = "100755" if os.access(file, os.X_OK) else "100644"
+            git(repository, "update-index", "--add", "--cacheinfo", f"{mode},{blob},{name}",
                 **index)
         return git(repository, "write-tree", **index).strip()
 

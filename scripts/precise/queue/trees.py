@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """From patches/ to a git tree with the series as commits, and back."""
+import filecmp
 import hashlib
 import re
 import shutil
@@ -13,8 +14,8 @@ from . import series
 
 FORMAT = ("--zero-commit", "--no-signature", "--abbrev=12", "--numbered", "--cover-letter",
           "--cover-from-description=subject")
-# Files that this series adds are also kept as source, at their kernel paths.
-MIRRORED = "7.3"
+# Files that these series add are also kept as source, at their upstream paths.
+MIRRORED = ("7.3", "perf")
 # What patches/ held, and the tree's commit, when the two last agreed.
 SYNCED = ("series.patches", "series.commit")
 
@@ -38,7 +39,7 @@ def author(patch: Path) -> dict[str, str]:
 
 
 def added_files(name: str) -> list[str]:
-    diffs = "".join(map(series.diff, exported(name))) if name == MIRRORED else ""
+    diffs = "".join(map(series.diff, exported(name))) if name in MIRRORED else ""
     return re.findall(r"^--- /dev/null\n\+\+\+ b/(.*)$", diffs, re.MULTILINE)
 
 
@@ -101,6 +102,10 @@ def checkout(name: str) -> None:
         apply_series(partial, name)
         partial.rename(tree)
     say(f"{tree}: {len(exported(name))} commits on top of the tag 'base'")
+    for file in added_files(name):
+        if (ROOT / file).exists() and not filecmp.cmp(ROOT / file, tree / file, shallow=False):
+            shutil.copy(ROOT / file, tree / file)
+            say(f"Your edit to {file} is in that tree, uncommitted")
 
 
 def format_patches(tree: Path, name: str, letter: str, into: Path, *options: str,

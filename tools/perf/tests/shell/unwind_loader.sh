@@ -1,0 +1,35 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# DWARF unwind: the entry of the dynamic loader is a root
+
+# shellcheck source=lib/unwind.sh
+. "$(dirname "$0")/lib/unwind.sh"
+
+cat >early.c <<'EOF'
+void work(int ms);
+
+__attribute__((constructor)) void early(void)
+{
+	work(100);
+}
+EOF
+build -fPIC -shared early.c work.c -o libearly.so
+build main.c ./libearly.so -o prog
+record ./prog
+
+for style in $styles; do
+	chains "$style" -v
+	expect "constructor ($style)" ';early' "([^;]+;)+early;([^;]+;)+[^;]+"
+	samples=$(wc -l <chains)
+	incomplete=$(grep -c 'is incomplete' messages || true)
+	[ $((incomplete * 10)) -lt "$samples" ] ||
+		fail "$style: $incomplete of $samples chains are taken for incomplete"
+	grep -q 'unwind: early' messages || fail "$style: no debug output"
+done
+
+# The message that is counted above does exist.
+dump=8 record ./prog
+chains default -v
+grep -q 'is incomplete' messages || fail "a cut-off chain is taken for complete"
+
+finish
