@@ -20,21 +20,21 @@ static __attribute__((noipa)) long name(long n)				\
 	return callee(n + 1) + frame[0];				\
 }
 
-LEAF(red_leaf)
-LINK(red_inner, red_leaf, 2)
-LINK(red_outer, red_inner, 6)
+LEAF(left_leaf)
+LINK(left_inner, left_leaf, 2)
+LINK(left_outer, left_inner, 6)
 
-LEAF(blue_leaf)
-LINK(blue_inner, blue_leaf, 6)
-LINK(blue_outer, blue_inner, 2)
+LEAF(right_leaf)
+LINK(right_inner, right_leaf, 6)
+LINK(right_outer, right_inner, 2)
 
 int main(int argc, char **argv)
 {
 	long laps = argc > 1 ? atol(argv[1]) : 100000000;
 
 	for (long i = 0; i < laps; i++) {
-		red_outer(i);
-		blue_outer(i);
+		left_outer(i);
+		right_outer(i);
 	}
 	return 0;
 }

@@ -109,9 +109,9 @@ REORDERED = {
 # QEMU has no SEV-ES. For a moment, this leaves what a #VC before SYSRET would: a kernel frame.
 LIKE_A_VC = (ENTRY, "	swapgs\n	CLEAR_CPU_BUFFERS\n	sysretq\n",
              "	movq	PER_CPU_VAR(cpu_current_top_of_stack), %rsp\n"
-             "	movq	$__KERNEL_CS, CS-SIZEOF_PTREGS(%rsp)\n"
-             "	movq	$entry_SYSRETQ_unsafe_stack, RIP-SIZEOF_PTREGS(%rsp)\n"
-             "	movq	RSP-SIZEOF_PTREGS(%rsp), %rsp\n	swapgs\n	sysretq\n")
+             "	movq	$__KERNEL_CS, CS-FRAME_SIZE(%rsp)\n"
+             "	movq	$entry_SYSRETQ_unsafe_stack, RIP-FRAME_SIZE(%rsp)\n"
+             "	movq	RSP-FRAME_SIZE(%rsp), %rsp\n	swapgs\n	sysretq\n")
 
 
 def edited(edits, directory, config="lab"):

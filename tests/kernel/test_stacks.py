@@ -86,10 +86,10 @@ def test_lbr_chains_are_true_and_unchanged(stock, patched, tmp_path):
 
 def test_judge_rejects_a_chain_that_skips_or_swaps_a_frame(patched, tmp_path):
     profile, = scenarios.record_levels(patched, tmp_path, "skylake", None, "chains", (0,))
-    red, blue = (next(stack.frames for stack in profile.stacks
-                      if stack.frames and stack.frames[0].symbol == leaf)
-                 for leaf in ("red_leaf", "blue_leaf"))
-    assert calls.edges_are_calls(red) and calls.reaches_entry(red)
-    assert not calls.edges_are_calls(red[:1] + red[2:])
-    assert not calls.edges_are_calls(red[:2] + blue[2:])
-    assert not calls.reaches_entry(red[:-1])
+    left, right = (next(stack.frames for stack in profile.stacks
+                        if stack.frames and stack.frames[0].symbol == leaf)
+                   for leaf in ("left_leaf", "right_leaf"))
+    assert calls.edges_are_calls(left) and calls.reaches_entry(left)
+    assert not calls.edges_are_calls(left[:1] + left[2:])
+    assert not calls.edges_are_calls(left[:2] + right[2:])
+    assert not calls.reaches_entry(left[:-1])

@@ -40,7 +40,7 @@ def test_perf_data_is_left_behind(run, tmp_path):
     done = run("--pmu", "icelake", "--", tool, "record", "--no-buildid", "--no-bpf-event", "-e",
                "cycles:ppu", "-c", "5000", programs.workload("chains"), "20000")
     assert done.returncode == 0, done.stderr
-    assert "red_inner" in output(tool, "script", "-i", tmp_path / "perf.data", "-F", "ip,sym")
+    assert "left_inner" in output(tool, "script", "-i", tmp_path / "perf.data", "-F", "ip,sym")
 
 
 def test_guest_has_no_network_device(run):
