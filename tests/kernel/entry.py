@@ -36,7 +36,7 @@ def at_skid_zero(image, directory, loop, pmu="icelake", bits=64, append="", part
     """A sample on the last user instruction has its PMI on the first of the kernel's."""
     jobs = [Job(loop, (opens(pmu, Attr(DWARF, level, 1009 if pmu == "ibs" else 53)),),
                 10000 if pmu == "ibs" else 600) for level in levels(pmu)[:2]]
-    guest = boot.Guest(image, pmu, (0, 0), append=append)
+    guest = boot.Guest(image, pmu, (0, 0), cpus=1, append=append)
     for outcome in sampler.run(guest, jobs, directory, bits):
         sources = contract.check(pmu, outcome, bits=bits, parts=parts)
         assert sources["user T"] >= 3 and not sources["user absent"], sources

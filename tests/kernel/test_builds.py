@@ -115,15 +115,17 @@ def test_every_patch_builds(base):
         assert used <= defined | elsewhere and "warning:" not in (step / "log").read_text(), patch
 
 
-@pytest.mark.parametrize("compiler", ("gcc", pytest.param(ARM_GCC, marks=full)))
-def test_selftest_builds_with_kselftests_makefile(tmp_path, compiler):
+@pytest.mark.parametrize("base, compiler", [
+    ("7.3", "gcc"), pytest.param("7.3", ARM_GCC, marks=full),
+    *(pytest.param(base, "gcc", marks=full) for base in series.KERNELS[1:])])
+def test_selftest_builds_with_kselftests_makefile(tmp_path, base, compiler):
     if compiler == ARM_GCC:
         need("gcc-12-aarch64-linux-gnu", "libc6-dev-arm64-cross")
     tree = shutil.copytree(sources.excerpt(
-        "7.3", f"{selftest.FOLDER}/perf_events", f"{selftest.FOLDER}/lib.mk", *selftest.HARNESS,
+        base, f"{selftest.FOLDER}/perf_events", f"{selftest.FOLDER}/lib.mk", *selftest.HARNESS,
         "tools/scripts"), tmp_path / "linux")
     sources.git(tree, "init")
-    for patch in series.patches("7.3"):
+    for patch in series.patches(base):
         sources.git(tree, "apply", f"--include={selftest.FOLDER}/*", patch)
     folder = tree / selftest.FOLDER / "perf_events"
     log = project.succeeds(project.make(f"CC={compiler}", "KHDR_INCLUDES=", folder / "precise_regs",

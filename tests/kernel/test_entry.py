@@ -15,7 +15,10 @@ def test_entry_at_skid_zero(patched, tmp_path, pmu, loop, pti):
     entry.at_skid_zero(patched, tmp_path, loop, pmu, append=f"pti={pti}")
 
 
-@pytest.mark.parametrize("pmu, bits", [("arch", 64), ("ibs", 64), ("icelake", 32), ("ibs", 32)])
+@pytest.mark.parametrize("pmu, bits", [
+    ("arch", 64), ("ibs", 64), ("icelake", 32), ("ibs", 32),
+    *(pytest.param(pmu, 64, marks=pytest.mark.full)
+      for pmu in ("core2", "haswell", "sierraforest", "hybrid"))])
 def test_system_call_at_skid_zero(patched, tmp_path, pmu, bits):
     """A 32-bit task uses SYSENTER on Intel and SYSCALL on AMD."""
     entry.at_skid_zero(patched, tmp_path, "syscall", pmu, bits)
