@@ -14,7 +14,9 @@ def test_demo_from_an_archive(tmp_path, part):
     print(text)
     rows = [line.replace("%", "").split() for line in text.splitlines() if line.endswith("%")]
     assert len(rows) == 16 and len([*root.glob("build/demo/*.svg")]) == 32
-    for pmu, workload, samples, before, after, control, false, absent, exact in rows:
+    for graph in root.glob("build/demo/*-after.svg"):
+        assert "[broken]" not in graph.read_text(), graph
+    for pmu, workload, samples, before, after, control, false, _, absent, exact in rows:
         assert int(samples) >= 1500 and float(after) <= float(control) + 0.2 and exact == "100"
         assert pmu == "ibs" or float(before) > float(after)
         assert false == "0"

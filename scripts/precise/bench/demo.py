@@ -14,14 +14,14 @@ from .profiles import WORKLOADS, Profile, Recording
 
 # The first is what plain `perf record` picks.
 PRECISE, CONTROL = "cycles:P", "cycles"
-HEADING = ("PMU", "workload", "samples", "broken: stock", "patched", "control", "false", "absent",
-           "EXACT_IP")
+HEADING = ("PMU", "workload", "samples", "broken: stock", "patched", "control", "false",
+           "absent: stock", "patched", "EXACT_IP")
 LEGEND = f"""
 Emulated PMUs: the figures show the mechanism, not any real CPU's rates.
 A stack is broken unless it reaches the entry point and every edge is a real call.
 stock, patched: perf record -e {PRECISE} --call-graph dwarf. control: -e {CONTROL}, patched.
-The other columns are the patched kernel's. false counts the broken stacks that still reach the
-entry point. absent counts the samples without user registers, which no percentage includes."""
+Samples, false and EXACT_IP are the patched kernel's. false counts broken stacks that still reach
+the entry point. absent counts samples without user registers, which no percentage includes."""
 
 
 def measure(pmu: str, label: str, image: Path, events: tuple[str, ...]) -> dict[Recording, Profile]:
@@ -57,7 +57,7 @@ def run(into: Path, stable: bool, part: str) -> None:
             control = results[pmu, "patched"][Recording(workload, CONTROL)]
             rows.append((pmu, workload, len(after.stacks),
                          *(f"{each.unwound.broken:.1f}%" for each in (before, after, control)),
-                         after.lying, after.absent, f"{after.exact:.0f}%"))
+                         after.lying, before.absent, after.absent, f"{after.exact:.0f}%"))
             for when, label, profile in (("before", "stock", before), ("after", "patched", after)):
                 report.flame_graph(profile, f"{workload} on emulated {pmu}, {label} kernel",
                                    into / f"{pmu}-{workload}-{when}.svg")
