@@ -188,6 +188,56 @@ def test_next_run_finishes_one_that_died_between_two_files(tree, monkeypatch, ed
         assert_has(tree, series.patches("7.3"))
 
 
+@pytest.mark.parametrize("kind", ["plain"])
+def test_run_from_a_hook_leaves_that_repository_alone(tree, tmp_path):
+    other = tmp_path / "other"
+    other.mkdir()
+    (other / "rules").touch()
+    project.commit(other)
+    before = contents(other / ".git")
+    succeeds(project.make("apply", f"TREE={tree}", "PART=sizes", GIT_DIR=other / ".git",
+                          GIT_INDEX_FILE=other / ".git/index", GIT_EXTERNAL_DIFF="/bin/true"))
+    assert contents(other / ".git") == before
+    assert_has(tree, series.patches("7.3", part="sizes"))
+
+
+@pytest.mark.parametrize("kind", ["git"])
+def test_users_git_settings(tree, tmp_path):
+    """Their identity and hooks count. The way that they merge does not."""
+    (tmp_path / "work").write_text("[user]\nemail = work@example.invalid\n")
+    for setting in (("includeIf.onbranch:main.path", tmp_path / "work"), ("pull.twohead", "ours"),
+                    ("branch.main.mergeOptions", "-s ours --squash")):
+        git(tree, "config", *setting)
+    hook(tree, "pre-applypatch", "test -e MAINTAINERS")
+    succeeds(apply(tree, "PART=sizes"))
+    assert_has(tree, series.patches("7.3", part="sizes"))
+    assert git(tree, "log", "-1", "--format=%ce") == "work@example.invalid\n"
+
+
+@pytest.mark.parametrize("kind", ["git"])
+def test_locked_branch_changes_nothing(tree):
+    (tree / ".git/refs/heads/main.lock").touch()
+    assert "main.lock" in refused_untouched(tree)
+
+
+@pytest.mark.parametrize("kind", ["plain"])
+def test_repository_that_does_not_track_the_kernel(tree):
+    git(tree, "init")
+    assert "as commits" not in succeeds(apply(tree, "PART=sizes"))
+    assert "!regs || !dump_size" in (tree / CORE).read_text()
+
+
+@pytest.mark.parametrize("kind", ["plain"])
+def test_file_keeps_its_mode_and_owner(tree):
+    (tree / CORE).chmod(0o440)
+    os.chown(tree / CORE, os.geteuid() or 1234, -1)
+    before = (tree / CORE).stat()
+    succeeds(apply(tree, "PART=sizes"))
+    after = (tree / CORE).stat()
+    assert (after.st_mode, after.st_uid) == (before.st_mode, before.st_uid)
+    assert after.st_size != before.st_size
+
+
 @KINDS
 def test_crlf_tree_gets_a_hint(tree, kind):
     for name, text in contents(tree).items():
@@ -214,7 +264,7 @@ def test_late_conflict_changes_nothing(tree, kind):
     (tree / DS).write_text((tree / DS).read_text().replace("dummy_iregs", "renamed"))
     if kind == "git":
         project.commit(tree)
-    assert re.search(f"Take-the-user-registers.* does not fit .*{DS}", refused_untouched(tree))
+    assert re.search(f"Use-the-PMI-s-registers.* does not fit .*{DS}", refused_untouched(tree))
     assert kind != "git" or int(git(tree, "rev-list", "--count", "HEAD")) == 2
 
 

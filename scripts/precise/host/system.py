@@ -18,6 +18,9 @@ PROGRESS_SECONDS = 30
 # These would change a build behind its cache key's back. Some come from the make that called us.
 BUILD_VARIABLE = re.compile(r"MAKE.*|.*FLAGS|K(BUILD|CONFIG)_.*|ARCH|CROSS_COMPILE|LLVM|CC|CXX|LD|"
                             r"LOCALVERSION|DEBUG")
+# git sets these for its hooks. They would turn every git command of ours on that repository.
+GIT_LOCATION = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX",
+                "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES")
 
 Arg = str | Path
 
@@ -32,6 +35,8 @@ def say(message: str) -> None:
 
 def main(function: Callable[[], int | None], failure: int = 1) -> NoReturn:
     """Run a command's entry point and exit with its status."""
+    for name in GIT_LOCATION:
+        os.environ.pop(name, None)
     try:
         sys.exit(function())
     except (Error, OSError) as error:

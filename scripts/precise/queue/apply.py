@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Work out which patches of the kernel series a user's tree lacks, and add them."""
+import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -53,6 +54,7 @@ class Stage:
         """Find the patches that are there by taking them off, the last one first."""
         self.path, self.whole = path, whole
         git(path, "init")
+        git(path, "config", "core.attributesFile", os.devnull)
         git(path, "add", "--force", ".")
         self.original = git(path, "write-tree").strip()
         self.present: set[Path] = set()
@@ -84,7 +86,7 @@ class Stage:
                 for each in order:
                     self.apply(each)
             after, file = git(self.path, "write-tree").strip(), into / patch.name
-            git(self.path, "diff", f"--output={file}", before, after)
+            git(self.path, "diff", "--no-ext-diff", f"--output={file}", before, after)
             changelog = patch.read_bytes().partition(b"\n---\n")[0]
             file.write_bytes(changelog + b"\n---\n" + file.read_bytes())
             before = after
@@ -133,6 +135,8 @@ def apply(path: Path, stable: bool, part: str) -> None:
         except Misfit as misfit:
             patch, reason = misfit.args
             cause = likely_cause(copies, names, base, point if base == release else None)
+            cause += (f"; the tree has {len(stage.present)} of the other patches, so it may have "
+                      "this one with changes") * bool(stage.present)
             raise Error(f"patches/{base}/{patch.name} does not fit ({reason})"
                         f"{untested}{cause}; {path} was not changed") from None
         tree.land(rebased, copies)

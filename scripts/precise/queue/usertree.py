@@ -17,6 +17,7 @@ from . import series
 
 # Directories of ours, in a plain tree or in .git: a change being built, and one that is complete.
 ASIDE, READY = ".precise-stacks-aside", ".precise-stacks-ready"
+AM_HOOKS = ("applypatch-msg", "pre-applypatch", "post-applypatch")
 UNFINISHED_GIT = ("rebase-apply", "rebase-merge", "MERGE_HEAD")
 
 
@@ -52,6 +53,11 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def reason(error: Error) -> str:
+    """Return what a failed command printed, without the command."""
+    return one_line(str(error).partition(" failed:\n")[2])
+
+
 @dataclass(frozen=True)
 class PlainTree:
     path: Path
@@ -70,8 +76,12 @@ class PlainTree:
             copy_files(names, self.path, change / "old")
             copy_files(names, result, change / "new")
             for name in names:
-                if (self.path / name).exists():
-                    shutil.copymode(self.path / name, change / "new" / name)
+                old, new = self.path / name, change / "new" / name
+                if not os.geteuid():
+                    owner = next(filter(Path.exists, (old, *old.parents))).stat()
+                    os.chown(new, owner.st_uid, owner.st_gid)
+                if old.exists():
+                    shutil.copymode(old, new)
             with uninterrupted():
                 change.rename(self.path / READY)
                 self.finish()
@@ -123,16 +133,23 @@ class GitTree:
             (state / "HEAD").write_text(self.git("rev-parse", "HEAD"))
             (state / "commondir").write_text(f"{self.location('--git-common-dir')}\n")
             copy_files(["config.worktree"], state.parent, state)
-            git = ("git", "-C", state / "tree", "--git-dir", state, "--work-tree", ".",
-                   "-c", f"core.hooksPath={self.location('--git-path', 'hooks')}",
+            hooks = self.location("--git-path", "hooks")
+            # A conditional include may hold for the real branch and directory only.
+            settings = [word for entry in self.git("config", "--list", "--null").split("\0")
+                        if entry.startswith(("user.", "committer.", "commit.", "gpg."))
+                        for word in ("-c", entry.replace("\n", "=", 1))]
+            git = ("git", "-C", state / "tree", "--git-dir", state, "--work-tree", ".", *settings,
+                   "-c", f"core.hooksPath={hooks}",
                    "-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false",
                    "-c", "core.splitIndex=false", "-c", "maintenance.auto=false")
-            output(*git, "read-tree", "HEAD")
+            # Only a hook needs the files that no patch touches.
+            hooked = any(os.access(hooks / name, os.X_OK) for name in AM_HOOKS)
+            output(*git, "read-tree", "--reset", *["-u"] * hooked, "HEAD")
             try:
                 output(*git, "am", "--quiet", "--whitespace=nowarn", *patches)
             except Error as error:
-                said = one_line(str(error).partition(" failed:\n")[2]) or "a hook refused"
-                raise Error(f"git am failed ({said}); {self.path} was not changed") from None
+                raise Error(f"git am failed ({reason(error) or 'a hook refused'}); "
+                            f"{self.path} was not changed") from None
             return output(*git, "rev-parse", "HEAD").strip()
 
     def land(self, patches: Sequence[Path], result: Path) -> None:
@@ -141,23 +158,43 @@ class GitTree:
         except Error:
             raise Error(f"git has no identity to commit as in {self.path}; "
                         "set user.name and user.email") from None
-        tip = self.commit_aside(patches)
-        # A fast-forward checks every file before it writes one. In a session of its own and
-        # with no pipe to us, it ends even if our whole process group is killed. It keeps the lock.
+        self.fast_forward(self.commit_aside(patches))
+
+    def fast_forward(self, tip: str) -> None:
+        """git checks every file before it writes one, but moves the branch only afterwards."""
+        branch, head = self.git("branch", "--show-current").strip(), self.git("rev-parse", "HEAD")
+        try:
+            self.git("update-ref", "HEAD", head.strip(), head.strip())
+        except Error as error:
+            raise Error(f"git cannot move HEAD ({reason(error)}); "
+                        f"{self.path} was not changed") from None
+        command = ["git", "-C", str(self.path), "-c", "pull.twohead=ort",
+                   "-c", f"branch.{branch or 'HEAD'}.mergeOptions=", "merge", "--quiet",
+                   "--ff-only", "--no-autostash", "--no-overwrite-ignore",
+                   "--no-verify-signatures", tip]
+        # In a session of its own and with no pipe to us, it ends even if our whole process group
+        # is killed. It keeps the lock until then.
         with uninterrupted(), tempfile.TemporaryFile("w+", errors="replace") as log:
-            if subprocess.run(["git", "-C", self.path, "merge", "--quiet", "--ff-only",
-                               "--no-squash", "--no-autostash", "--no-overwrite-ignore",
-                               "--no-verify-signatures", tip], stdin=subprocess.DEVNULL,
-                              stdout=log, stderr=log, start_new_session=True,
-                              pass_fds=[self.lock]).returncode:
+            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                           start_new_session=True, pass_fds=[self.lock])
+            if self.git("rev-parse", "HEAD").strip() != tip:
                 log.seek(0)
                 raise Error(f"git did not move {self.path} to the patched commit {tip[:12]}: "
                             f"{one_line(log.read())}")
 
 
+def is_under_git(path: Path) -> bool:
+    """A repository around the tree, or one that holds only its packaging, does not count."""
+    if not (path / ".git").exists():
+        return False
+    output("git", "-C", path, "rev-parse", "--git-dir")
+    return not subprocess.run(["git", "-C", path, "cat-file", "-e", "HEAD:Makefile"],
+                              capture_output=True).returncode
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[PlainTree | GitTree]:
-    """Lock a tree. One that merely lies within some other repository counts as plain."""
+    """Lock a tree, and finish any change to it that was cut short."""
     if not path.is_dir():
         raise Error(f"{path} is not a directory")
     lock = os.open(path, os.O_RDONLY)
@@ -167,7 +204,7 @@ def opened(path: Path) -> Iterator[PlainTree | GitTree]:
             with uninterrupted():
                 PlainTree(path).finish()
             say("Finished what an earlier run had begun")
-        yield GitTree(path, lock) if (path / ".git").exists() else PlainTree(path)
+        yield GitTree(path, lock) if is_under_git(path) else PlainTree(path)
     finally:
         # Whatever git has left running in the background has the same lock.
         fcntl.flock(lock, fcntl.LOCK_UN)
