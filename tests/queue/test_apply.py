@@ -318,9 +318,11 @@ def tarball(base, origin):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("origin", ("newest", "older", "debian"))
-@pytest.mark.parametrize("base", series.KERNELS)
+@pytest.mark.parametrize("base, origin", [
+    (base, origin) for base in series.KERNELS for origin in ("newest", "older", "debian")
+    if (base, origin) != ("6.18", "debian")])
 def test_real_releases(tmp_path, base, origin):
+    """Debian lists only the source package of 6.18, and no linux-source-6.18."""
     archive, wanted = tarball(base, origin), ("Makefile", "MAINTAINERS", "Documentation/arch/x86",
                                               "arch/x86", "include/linux", "include/uapi", "kernel",
                                               "tools/perf", "tools/testing/selftests/perf_events")
