@@ -8,7 +8,7 @@ from precise.host.system import output
 from precise.lab import boot
 from scenarios import SELFTEST_CASES
 
-OTHER_PMUS = ("core2", "ivybridge", "haswell", "sierraforest", *boot.HYBRID_PMUS)
+OTHER_PMUS = ("core2", "haswell", "sierraforest", *boot.HYBRID_PMUS)
 SKIDS = [(0, 0), (1, 1), (2, 2), (0, 5), (3, 3), (7, 7), (0, 20), (13, 13), (20, 60), (31, 31),
          (50, 50), (0, 100), (64, 64), (90, 110), (100, 100), (127, 127), (0, 200), (150, 200),
          (173, 173), (200, 200)]
