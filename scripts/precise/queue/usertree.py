@@ -138,10 +138,11 @@ class GitTree:
             settings = [word for entry in self.git("config", "--list", "--null").split("\0")
                         if entry.startswith(("user.", "committer.", "commit.", "gpg."))
                         for word in ("-c", entry.replace("\n", "=", 1))]
-            git = ("git", "-C", state / "tree", "--git-dir", state, "--work-tree", ".", *settings,
-                   "-c", f"core.hooksPath={hooks}",
-                   "-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false",
-                   "-c", "core.splitIndex=false", "-c", "maintenance.auto=false")
+            git: list[Arg] = [
+                "git", "-C", state / "tree", "--git-dir", state, "--work-tree", ".", *settings,
+                "-c", f"core.hooksPath={hooks}", "-c", "core.sparseCheckout=false",
+                "-c", "core.fsmonitor=false", "-c", "core.splitIndex=false",
+                "-c", "maintenance.auto=false"]
             # Only a hook needs the files that no patch touches.
             hooked = any(os.access(hooks / name, os.X_OK) for name in AM_HOOKS)
             output(*git, "read-tree", "--reset", *["-u"] * hooked, "HEAD")
