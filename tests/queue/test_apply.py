@@ -13,7 +13,7 @@ import pytest
 import project
 from precise.host import cache, debian, sources
 from precise.host.sources import git
-from precise.host.system import ROOT, output
+from precise.host.system import ROOT, need, output
 from precise.queue import apply as applying, series, usertree
 from project import append, contents, refused, succeeds
 
@@ -67,6 +67,7 @@ def put_in(tree, patches):
         if (tree / ".git").exists():
             output("git", "-C", tree, "am", patch)
         else:
+            need("patch")
             output("patch", "-p1", "--no-backup-if-mismatch", "-d", tree, "-i", patch)
 
 
