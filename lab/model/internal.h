@@ -63,6 +63,12 @@ static inline PMUMode pmu_mode(uint32_t hflags)
     return hflags & HF_CPL_MASK ? PMU_USER : PMU_KERNEL;
 }
 
+/* Page table isolation gives a process two adjacent top-level tables. */
+static inline gpointer pmu_address_space(CPUX86State *env)
+{
+    return GSIZE_TO_POINTER(env->cr[3] & MAKE_64BIT_MASK(13, 39));
+}
+
 static inline uint64_t pmu_counter_bit(int index)
 {
     return BIT_ULL(index < PMU_MAX_GP ? index
@@ -116,6 +122,11 @@ bool pmu_lbr_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write);
 void pmu_ibs_plan(CPUX86State *env, PMUPlan *plan);
 void pmu_ibs_retire(CPUX86State *env, const PMUBoundary *at, int32_t retired);
 bool pmu_ibs_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write);
+
+/* calls.c */
+void pmu_calls_plan(CPUX86State *env, PMUPlan *plan);
+void pmu_calls_retire(CPUX86State *env);
+void pmu_calls_print(CPUX86State *env, FILE *file);
 
 /* truth.c */
 bool pmu_truth_open(const char *path, Error **errp);

@@ -93,7 +93,7 @@ typedef struct PMUConfig {
     char *name;
     char *log;
     uint32_t skid_min, skid_max, seed;
-    bool fuse;
+    bool fuse, calls;
     const struct PMUModel *model;
 } PMUConfig;
 

@@ -62,6 +62,9 @@ static bool settle(CPUX86State *env, const PMUBoundary *at)
     pmu_lbr_retire(env, at);
     pmu_counters_retire(env, at, retired);
     pmu_ibs_retire(env, at, total);
+    if (retired[PMU_USER]) {
+        pmu_calls_retire(env);
+    }
 
     for (int line = 0; line < PMU_LINES; line++) {
         if (pmu->pending[line] && !pmu->skid[line]) {
@@ -92,6 +95,7 @@ static bool start(CPUX86State *env)
             pmu_plan_event(&plan, PMU_BOTH_MODES, pmu->skid[line]);
         }
     }
+    pmu_calls_plan(env, &plan);
 
     for (int mode = 0; mode < PMU_MODES; mode++) {
         pmu->budget[mode] = pmu->countdown[mode] = plan.budget[mode];

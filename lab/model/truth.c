@@ -11,9 +11,6 @@
 #include "qemu/lockable.h"
 #include "internal.h"
 
-/* Page table isolation gives a process two adjacent top-level tables. */
-#define ADDRESS_SPACE_MASK  MAKE_64BIT_MASK(13, 39)
-
 typedef struct Registers {
     uint64_t instructions, detail, cs, ss;
     PMURegs state;
@@ -49,11 +46,6 @@ static Registers capture(CPUX86State *env, PMURegs state, int detail)
     };
 }
 
-static gpointer address_space(CPUX86State *env)
-{
-    return GSIZE_TO_POINTER(env->cr[3] & ADDRESS_SPACE_MASK);
-}
-
 static void print(CPUX86State *env, char kind, const Registers *regs)
 {
     fprintf(log_file, "%c %x %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64
@@ -82,6 +74,7 @@ void pmu_truth_record(CPUX86State *env, PMURegs state, char kind, int counter)
         fprintf(log_file, " %" PRIx64, env->xmm_regs[i / 2].ZMM_Q(i % 2));
     }
     fputc('\n', log_file);
+    pmu_calls_print(env, log_file);
 }
 
 void pmu_truth_mark(uint32_t number)
@@ -103,8 +96,9 @@ void pmu_truth_nmi(CPUX86State *env, const PMUBoundary *at)
     regs = capture(env, pmu_regs(env, at), 0);
     print(env, 'P', &regs);
     fputc('\n', log_file);
+    pmu_calls_print(env, log_file);
 
-    user = g_hash_table_lookup(left_user, address_space(env));
+    user = g_hash_table_lookup(left_user, pmu_address_space(env));
     if (user && pmu_mode(env->hflags) == PMU_KERNEL) {
         print(env, 'U', user);
         fputc('\n', log_file);
@@ -121,6 +115,6 @@ void x86_pmu_leave_user(CPUX86State *env, int cause, uint64_t resume_ip)
     }
     QEMU_LOCK_GUARD(&log_lock);
     regs = capture(env, pmu_regs(env, &at), cause);
-    g_hash_table_insert(left_user, address_space(env),
+    g_hash_table_insert(left_user, pmu_address_space(env),
                         g_memdup2(&regs, sizeof(regs)));
 }

@@ -65,6 +65,7 @@ class Guest:
     truth: Path | None = None
     timeout: float = 900
     fuse: bool = False
+    calls: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def cpu_option(guest: Guest) -> str:
         options.append(f"pmu-model={guest.pmu},pmu-skid-min={low},pmu-skid-max={high},"
                        f"pmu-seed={guest.seed},pmu-fuse={'on' if guest.fuse else 'off'}")
     if guest.truth:
-        options.append(f"pmu-log={escape(guest.truth)}")
+        options.append(f"pmu-log={escape(guest.truth)},pmu-calls={'on' if guest.calls else 'off'}")
     return ",".join(options)
 
 

@@ -2,7 +2,7 @@
 """Read the model's log of true registers. docs/model.md describes its lines."""
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..host.system import Error
@@ -19,6 +19,8 @@ class Instant:
     instructions: int
     detail: int
     regs: Registers
+    # The return addresses of the user's calls, innermost first. Only --calls logs them.
+    calls: list[int] = field(default_factory=list, kw_only=True)
 
 
 @dataclass
@@ -42,16 +44,20 @@ def read(log: Path) -> dict[int, list[Record]]:
     sections: dict[int, list[Record]] = defaultdict(list)
     waiting: dict[int, list[Record]] = defaultdict(list)
     mark, nmi = -1, Nmi(0, 0, {})
+    last: Instant = nmi
     with log.open() as lines:
         for line in lines:
             kind, values = line[0], [int(word, 16) for word in line[1:].split()]
             if kind == "M":
                 mark = values[0]
                 continue
+            if kind == "C":
+                last.calls = values
+                continue
             (cpu, count, detail), rest = values[:3], values[3 + len(NAMES):]
             regs = dict(zip(NAMES, values[3:]))
             if kind == "P":
-                nmi = Nmi(count, detail, regs)
+                last = nmi = Nmi(count, detail, regs)
                 while waiting[cpu]:
                     waiting[cpu].pop().nmi = nmi
             elif kind == "U":
@@ -60,6 +66,7 @@ def read(log: Path) -> dict[int, list[Record]]:
                 regs.update(zip(XMM_NAMES, rest[3:]))
                 waiting[cpu].append(Record(count, detail, regs, cpu, rest[0], rest[1], rest[2]))
                 sections[mark].append(waiting[cpu][-1])
+                last = waiting[cpu][-1]
     return sections
 
 
