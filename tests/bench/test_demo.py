@@ -16,7 +16,8 @@ def test_demo_from_an_archive(tmp_path, part):
     assert len(rows) == 16 and len([*root.glob("build/demo/*.svg")]) == 32
     for graph in root.glob("build/demo/*-after.svg"):
         assert "[broken]" not in graph.read_text(), graph
-    for pmu, workload, samples, before, after, control, false, _, absent, exact in rows:
+    for pmu, workload, samples, before, ours, after, control, false, _, absent, exact in rows:
+        assert float(ours) <= 1
         assert int(samples) >= 1500 and float(after) <= float(control) + 0.2 and exact == "100"
         assert pmu == "ibs" or float(before) > float(after)
         assert false == "0"

@@ -11,6 +11,8 @@ import pytest
 from precise.bench import unwind_workloads
 from precise.host.system import Arg
 
+OUR_FILES = re.compile(r"util/unwind/|unwind-core|libdw-scope|elf-zstd")
+
 
 def need_recording() -> None:
     if os.geteuid() and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) >= 0:
@@ -23,13 +25,15 @@ def run(binary: Path, *command: Arg, cwd: Path, timeout: int = 300,
     """Run a command with this perf first on the path, and its cache in the directory."""
     env = {**os.environ, **unwind_workloads.ENVIRONMENT, "HOME": str(cwd),
            "PATH": f"{binary.parent}:{os.environ['PATH']}",
-           "ASAN_OPTIONS": f"log_path={cwd}/asan:{asan}"}
+           "ASAN_OPTIONS": f"log_path={cwd}/asan:{asan}", "UBSAN_OPTIONS": f"log_path={cwd}/asan"}
     return subprocess.run(command, cwd=cwd, env=env, timeout=timeout, stdin=subprocess.DEVNULL,
                           capture_output=True, text=True, errors="replace")
 
 
 def asan_reports(directory: Path) -> str:
-    return "".join(report.read_text() for report in directory.glob("asan.*"))
+    """Upstream's own undefined behaviour, which is one line each, is not ours to fail on."""
+    return "".join(line for report in directory.glob("asan.*") for line in report.open()
+                   if "runtime error" not in line or OUR_FILES.search(line))
 
 
 def succeed(binary: Path, *arguments: Arg, cwd: Path) -> subprocess.CompletedProcess[str]:

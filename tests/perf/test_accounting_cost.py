@@ -34,8 +34,7 @@ def instructions(binary: Path, directory: Path) -> tuple[int, str]:
 def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Path) -> None:
     need_recording()
     need("valgrind")
-    first = next(number for number, patch in enumerate(series.patches("perf"))
-                 if "unwind-reason.h" in patch.read_text())
+    core, diagnosis = (len(series.patches("perf", part=part)) for part in ("core", "diagnosis"))
     output("gcc", "-O2", SOURCES / "causes.c", "-o", tmp_path / "causes")
     output("gcc", "-O2", "-fno-asynchronous-unwind-tables", SOURCES / "causes.c",
            "-o", tmp_path / "no-cfi")
@@ -43,8 +42,8 @@ def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Pa
             "--no-bpf-event", "--call-graph", "dwarf", "-o", "perf.data", *COMMANDS[name],
             cwd=tmp_path)
 
-    before, text = instructions(perf.build(count=first), tmp_path)
-    after, same_text = instructions(perf.build(), tmp_path)
+    before, text = instructions(perf.build(count=core), tmp_path)
+    after, same_text = instructions(perf.build(count=diagnosis), tmp_path)
     samples = text.count("cpu-clock:u:")
     print(f"{name}: {samples} samples, {before} instructions, {after / before - 1:+.2%}")
     assert samples > 2000 and text == same_text

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from harness import Stats, succeed
 
-from precise.bench import profiles
+from precise.bench import profiles, unwind_workloads
 from precise.bench.profiles import Profile, Recording
 from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf, programs
@@ -34,8 +34,12 @@ def recordings(workloads: str, events: str) -> list[Recording]:
 
 
 @pytest.mark.parametrize("pmu, skid", machines(("skylake", 0)))
-def test_stock_kernel_gets_the_blame(stock: Path, pmu: str, skid: int, tmp_path: Path) -> None:
+def test_without_repair_the_kernel_gets_the_blame(stock: Path, pmu: str, skid: int, tmp_path: Path,
+                                                  monkeypatch: pytest.MonkeyPatch) -> None:
     """The same programs have whole chains without precision, so there is no other cause."""
+    (tmp_path / "config").write_text("[unwind]\nrepair = false\n")
+    monkeypatch.setitem(unwind_workloads.ENVIRONMENT, "PERF_CONFIG", str(tmp_path / "config"))
+    monkeypatch.setenv("PERF_CONFIG", str(tmp_path / "config"))
     wanted = recordings("libm chains", "cycles:u cycles:ppu") + recordings("syscalls", "cycles:pp")
     # At :p it takes skid. With later PEBS formats, chains are then wrong but still complete.
     wanted += recordings("libm chains", "cycles:pu") if skid and pmu == "skylake" else []

@@ -66,7 +66,7 @@ def suggested(pattern: str, remedy: str) -> str:
     ("signal", (), "another stack", FRAME_POINTERS, "fp"),
     ("coroutine", (), "another stack", FRAME_POINTERS, "fp"),
     ("red-zone", ("-mtune=k8",), "below SP", "-mno-red-zone", "dwarf"),
-    ("plain", ("-fno-asynchronous-unwind-tables",), "no CFI", "-fasynchronous-unwind-tables",
+    ("endless", ("-fno-asynchronous-unwind-tables",), "no CFI", "-fasynchronous-unwind-tables",
      "dwarf"),
 ])
 def test_build_option(desk: Desk, case: str, flags: tuple[str, ...], reason: str, cure: str,
@@ -121,11 +121,11 @@ def test_changed_binary(desk: Desk) -> None:
 
 
 def test_jit_code(desk: Desk) -> None:
-    desk.record("jit", options=("-k", "1"))
+    desk.record("jit", "-DNO_FRAME_POINTER", options=("-k", "1"))
     remedy = desk.diagnose("JIT code")
-    assert "perf inject --jit" in remedy and "--call-graph fp" in remedy
+    assert "perf inject --jit" in remedy and "keep frame pointers" in remedy
     desk.perf("inject", "--jit", "-i", "perf.data", "-o", "jit.data")
     for style in ("libdw", "libunwind"):
         desk.assert_cured(f"--unwind-style={style}", data="jit.data")
-    desk.record("jit", FRAME_POINTERS, graph="fp")
+    desk.record("jit")
     desk.assert_cured()

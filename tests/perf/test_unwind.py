@@ -16,6 +16,7 @@ from precise.queue import series
 from project import perf_test_verdicts
 
 PATCHES = series.patches("perf")
+FIXES = series.patches("perf", part="fixes")
 SKIPPED = 2
 
 
@@ -30,7 +31,7 @@ SHELL_TESTS = sorted({name for patch in PATCHES for name in shell_names(patch)})
 @pytest.fixture(scope="module", autouse=True)
 def toolchain() -> None:
     need_recording()
-    need("binutils", "lld", "mold")
+    need("binutils", "lld", "mold", "xz-utils")
     need_32_bit()
 
 
@@ -51,6 +52,14 @@ def test_series_test_passes(name: str, tmp_path: Path) -> None:
     # gold has no static PIE. Anything else that is left out is a hole in the test.
     assert set(re.findall(r"not supported here: (.*)", done.stdout)) <= {
         "-fuse-ld=gold -fPIE -static-pie"}
+
+
+@pytest.mark.parametrize("flavour", ["both", pytest.param("asan", marks=pytest.mark.full)])
+def test_unit_and_fuzz_tests_pass(flavour: str, tmp_path: Path) -> None:
+    done = run(perf.build(flavour=flavour), "perf", "test", "Unwinder core", cwd=tmp_path)
+    verdicts = perf_test_verdicts(done.stdout + done.stderr)
+    assert "Damaged files and samples" in verdicts and {*verdicts.values()} == {"Ok"}, done.stderr
+    assert not asan_reports(tmp_path)
 
 
 def test_perf_test_finds_the_series_tests(tmp_path: Path) -> None:
@@ -140,8 +149,9 @@ def test_real_program_is_no_worse_than_stock(name: str, tmp_path: Path) -> None:
 def test_other_builds_pass(flavour: str, tmp_path: Path) -> None:
     binary = perf.build(flavour=flavour)
     needs_more = {"libdw": ["fallback"], "asan": [],
-                  "libunwind": ["fallback", "32bit", "signal32", "epilogue", "inlines",
-                                "inlines_pie", "realign"]}[flavour]
+                  "libunwind": ["fallback", *(
+                      name for name in SHELL_TESTS if "have libdw || skip" in
+                      (binary.parent / f"tests/shell/unwind_{name}.sh").read_text())]}[flavour]
     for name in SHELL_TESTS:
         done = shell_test(binary, name, tmp_path)
         assert not asan_reports(tmp_path), name
@@ -162,13 +172,15 @@ def test_patch_builds_and_is_needed_by_its_tests(number: int, tmp_path: Path) ->
     # In order, because each build then recompiles only what its patch touches.
     *_, before, after = (perf.build(flavour="unoptimised", count=count)
                          for count in range(number + 1))
-    names = shell_names(PATCHES[number - 1])
-    assert names or re.search("-perf-doc-|-misspelt-", PATCHES[number - 1].name)
-    for name in names:
+    for name in shell_names(PATCHES[number - 1]):
         assert_passed(shell_test(after, name, tmp_path))
-        # The first patch only adds the control, which stock perf passes too.
-        expected = 0 if number == 1 else 1
-        assert shell_test(before, name, tmp_path, source=after).returncode == expected, name
+        if (before.parent / f"tests/shell/unwind_{name}.sh").exists():
+            continue
+        # The fixes apply one by one, so their tests come after them all.
+        old = perf.build(flavour="unoptimised", count=0) if number == len(FIXES) else before
+        assert shell_test(old, name, tmp_path, source=after).returncode == (name != "basic"), name
+    done = run(after, "perf", "test", "Unwinder core", cwd=tmp_path)
+    assert "FAILED" not in done.stdout + done.stderr
 
 
 @pytest.mark.full

@@ -37,15 +37,16 @@ def test_goes_from_the_user_to_the_maintainers(root, name):
         assert "\nSigned-off-by:" not in letter.get_content()
 
 
-@pytest.mark.parametrize("part", ("sizes", "fix", "entry", "regs-intr"))
-def test_part_goes_with_its_own_letter_and_what_it_needs(root, part):
-    succeeds(project.make("mail", f"PART={part}", root=root))
-    cover, *patches = letters(root, "7.3")
-    subject, text = (series.directory("7.3") / f"covers/{part}.txt").read_text().split("\n\n", 1)
+@pytest.mark.parametrize("name, part", [
+    *(("7.3", part.name) for part in series.parts("7.3")), ("perf", "fixes"), ("perf", "inlines")])
+def test_part_goes_with_its_own_letter_and_what_it_needs(root, name, part):
+    succeeds(project.make("mail", f"BASE={name}", f"PART={part}", root=root))
+    cover, *patches = letters(root, name)
+    subject, text = (series.directory(name) / f"covers/{part}.txt").read_text().split("\n\n", 1)
     assert cover["Subject"].endswith(f"/{len(patches)}] {subject}")
     assert cover.get_content().startswith(text)
     assert [patch["Subject"].partition("] ")[2] for patch in patches] == [
-        *map(series.subject, series.patches("7.3", part=part))]
+        *map(series.subject, series.patches(name, part=part))]
 
 
 def test_signs_off_when_asked_and_keeps_the_earlier_mail(root):

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-"""How the kernel series are divided into parts."""
+"""How the series are divided into parts."""
 import re
+from collections import Counter, defaultdict
 
 import pytest
 
 from precise.host import sources
-from precise.queue import series
+from precise.queue import series, trees
 
 FIX_LINES = 200
+PART_PATCHES = 15
 
 
 @pytest.mark.parametrize("base", ["7.3", *(pytest.param(base, marks=pytest.mark.full)
@@ -42,3 +44,29 @@ def test_stable_tags_agree_with_the_parts(base):
         for text in (patch.read_text() for patch in part.patches if series.code(patch)):
             assert ("\nCc: <stable+noautosel@" in text) != part.stable, text
             assert ("\nCc: stable@" in text) == (part.stable and "\nFixes: " in text), text
+
+
+def test_perf_parts_are_small_and_apply_with_what_they_need():
+    repository, parts = sources.source("7.3").repository, series.parts("perf")
+    assert [part.name for part in parts[:3]] == ["fixes", "core", "diagnosis"]
+    for part in parts:
+        assert len(part.patches) <= PART_PATCHES, part.name
+        assert (series.directory("perf") / f"covers/{part.name}.txt").exists(), part.name
+        sources.patched_tree_id(repository, series.patches("perf", part=part.name), {})
+
+
+def test_each_perf_fix_applies_alone():
+    for patch in series.patches("perf", part="fixes"):
+        sources.patched_tree_id(sources.source("7.3").repository, [patch], {})
+
+
+def test_no_perf_patch_rewrites_an_earlier_one():
+    """Each line that a patch takes out of a file is one that upstream has there."""
+    repository, removed = sources.source("7.3").repository, defaultdict(Counter)
+    for patch in series.patches("perf"):
+        for section in series.diff(patch).split("diff --git a/")[1:]:
+            removed[section.split()[0]].update(re.findall(r"^-(?!-- )(.*)$", section, re.MULTILINE))
+    ours = {*trees.added_files("perf")}
+    for name, lines in removed.items():
+        base = "" if name in ours else sources.git(repository, "show", f"base:{name}")
+        assert not lines - Counter(base.splitlines()), name

@@ -59,7 +59,7 @@ def test_source_files_and_patches_agree():
 
 
 def test_edit_to_a_source_file_goes_through_the_tree_into_a_patch(tmp_path):
-    clone, name = Clone(tmp_path, "perf"), "tools/perf/util/unwind-x86.c"
+    clone, name = Clone(tmp_path, "perf"), "tools/perf/util/unwind/x86.c"
     append(clone.root / name, "/* mine */\n")
     assert f"Your edit to {name}" in succeeds(clone.make("checkout"))
     project.commit(clone.tree)

@@ -14,30 +14,33 @@ from .profiles import WORKLOADS, Profile, Recording
 
 # The first is what plain `perf record` picks.
 PRECISE, CONTROL = "cycles:P", "cycles"
-HEADING = ("PMU", "workload", "samples", "broken: stock", "patched", "control", "false",
+HEADING = ("PMU", "workload", "samples", "broken: stock", "our perf", "patched", "control", "false",
            "absent: stock", "patched", "EXACT_IP")
 LEGEND = f"""
 Emulated PMUs: the figures show the mechanism, not any real CPU's rates.
 A stack is broken unless it reaches the entry point and every edge is a real call.
-stock, patched: perf record -e {PRECISE} --call-graph dwarf. control: -e {CONTROL}, patched.
+stock, patched: upstream's perf record -e {PRECISE} --call-graph dwarf, on each kernel.
+our perf: the same on the stock kernel, with our perf. control: -e {CONTROL}, patched.
 Samples, false and EXACT_IP are the patched kernel's. false counts broken stacks that still reach
 the entry point. absent counts samples without user registers, which no percentage includes."""
 
 
-def measure(pmu: str, label: str, image: Path, events: tuple[str, ...]) -> dict[Recording, Profile]:
+def measure(pmu: str, label: str, image: Path, events: tuple[str, ...],
+            tool: Path) -> dict[Recording, Profile]:
     say(f"Recording on {pmu}, {label}")
     with tempfile.TemporaryDirectory() as scratch:
         return profiles.record(boot.Guest(image, pmu), [
             Recording(workload, event) for workload in WORKLOADS for event in events
-        ], Path(scratch))
+        ], Path(scratch), tool)
 
 
 def run(into: Path, stable: bool, part: str) -> None:
     patches = series.patches("7.3", stable, part)
     qemu.build()
-    perf.build(stock=True)
-    plan = {"stock": (kernel.build("7.3", []), (PRECISE,)),
-            "patched": (kernel.build("7.3", patches), (PRECISE, CONTROL))}
+    stock, upstream = kernel.build("7.3", []), perf.build(stock=True)
+    plan = {"stock": (stock, (PRECISE,), upstream),
+            "our perf": (stock, (PRECISE,), perf.build()),
+            "patched": (kernel.build("7.3", patches), (PRECISE, CONTROL), upstream)}
     boots = [(pmu, label) for pmu in boot.MAIN_PMUS for label in plan]
 
     def record(which: tuple[str, str]) -> dict[Recording, Profile]:
@@ -52,11 +55,12 @@ def run(into: Path, stable: bool, part: str) -> None:
     rows = []
     for pmu in boot.MAIN_PMUS:
         for workload in WORKLOADS:
-            before, after = (results[pmu, label][Recording(workload, PRECISE)]
-                             for label in plan)
+            before, repaired, after = (results[pmu, label][Recording(workload, PRECISE)]
+                                       for label in plan)
             control = results[pmu, "patched"][Recording(workload, CONTROL)]
             rows.append((pmu, workload, len(after.stacks),
-                         *(f"{each.unwound.broken:.1f}%" for each in (before, after, control)),
+                         *(f"{each.unwound.broken:.1f}%"
+                           for each in (before, repaired, after, control)),
                          after.lying, before.absent, after.absent, f"{after.exact:.0f}%"))
             for when, label, profile in (("before", "stock", before), ("after", "patched", after)):
                 report.flame_graph(profile, f"{workload} on emulated {pmu}, {label} kernel",

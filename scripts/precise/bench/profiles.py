@@ -16,7 +16,7 @@ from .calls import Frame
 
 WORKLOADS = ("libm", "chains", "syscalls", "xz")
 # Each runs for about 2,500 periods.
-LAPS = {"libm": 85000, "chains": 300000, "syscalls": 28000}
+LAPS = {"libm": 85000, "chains": 300000, "syscalls": 28000, "branches": 110000}
 PERIOD = 7001
 # AMD's core counters run on during their own NMI, which with a stack dump takes up to 13,000
 # instructions. With a shorter period they sample nothing else, until the kernel throttles them.
@@ -27,6 +27,7 @@ RECORD_OPTIONS = ("-q", "--no-buildid", "--no-bpf-event", "-m", "1024")
 # In place of an event: `perf mem record`.
 MEMORY = "mem"
 XZ_INPUT_WORDS = 1800
+SAMPLE_IDENTIFIER = 1 << 16
 
 FRAME = re.compile(r"^\s+(\w+) (.*) \((.*?)(?:\+0x(\w+))?\)$", re.MULTILINE)
 
@@ -40,7 +41,8 @@ class Recording:
 
     @property
     def file(self) -> str:
-        return re.sub(r"\W+", "-", f"{self.workload} {self.event} {' '.join(self.link)}") + "data"
+        words = (self.workload, self.event, *self.options[1:], *self.link, "data")
+        return re.sub(r"\W+", "-", " ".join(words))
 
     @property
     def arguments(self) -> list[str]:
@@ -111,7 +113,10 @@ def sample_headers(data: Path) -> list[tuple[int, int]]:
     """Return the misc bits and the IP of each sample, which `perf script` does not show."""
     content = data.read_bytes()
     start, size = struct.unpack_from("QQ", content, 40)
-    return [(misc, int.from_bytes(body[:8], "little"))
+    # With several events, each sample starts with the identifier of its own.
+    sample_type, = struct.unpack_from("Q", content, struct.unpack_from("Q", content, 24)[0] + 24)
+    at = 8 * bool(sample_type & SAMPLE_IDENTIFIER)
+    return [(misc, struct.unpack_from("Q", body, at)[0])
             for kind, misc, body in abi.records(content[start:start + size])
             if kind == abi.RECORD_SAMPLE]
 
@@ -120,8 +125,10 @@ def lacks_registers(data: Path, tool: Path) -> list[bool]:
     """Tell for each sample whether it asked for user registers and has none."""
     if "REGS_USER" not in output(tool, "evlist", "-v", "-i", data):
         return [False] * len(sample_headers(data))
-    return ["ABI:" not in line for line in
-            output(tool, "script", "-i", data, "-G", "-F", "tid,uregs").splitlines()]
+    # Our perf also disowns those that are of an earlier entry into the kernel.
+    fields = "tid,uregs" + ",unwind" * (tool != perf.build(stock=True))
+    return ["ABI:" not in line or "no user registers" in line for line in
+            output(tool, "script", "-i", data, "-G", "-F", fields).splitlines()]
 
 
 def read(data: Path, program: str, tool: Path) -> Profile:
@@ -149,10 +156,14 @@ def read(data: Path, program: str, tool: Path) -> Profile:
     return Profile([stacks[n] for n in range(inside[0], inside[-1] + 1) if threads[n] in own])
 
 
-def run_recorders(guest: boot.Guest, commands: Sequence[Sequence[str]], directory: Path) -> None:
+def run_recorders(guest: boot.Guest, commands: Sequence[Sequence[str]], directory: Path,
+                  symbols: bool = False) -> None:
+    """With `symbols`, leave the kernel's in the file kallsyms."""
     script = [
         # Reading the kernel's symbols would take perf longer than the recording does.
-        "mount --bind /dev/null /proc/kallsyms",
+        "cat /proc/kallsyms >kallsyms; grep -Ew '_text|_stext|_etext|_edata' kallsyms >/tmp/few"
+        if symbols else ": >/tmp/few",
+        "mount --bind /tmp/few /proc/kallsyms",
         # Lazy binding would put the dynamic linker where the disassembly shows no call.
         "export LD_BIND_NOW=1",
         *(f"{shlex.join(words)} >/dev/null" for words in commands)]

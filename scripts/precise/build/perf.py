@@ -24,7 +24,7 @@ FLAVOURS = {
     "libdw": UNOPTIMISED,
     "libunwind": ("LIBUNWIND=1", "NO_LIBDW=1", *UNOPTIMISED),
     "neither": ("NO_LIBDW=1", *UNOPTIMISED),
-    "asan": ("LIBUNWIND=1", "DEBUG=1", "EXTRA_CFLAGS=-O1 -fsanitize=address"),
+    "asan": ("LIBUNWIND=1", "DEBUG=1", "EXTRA_CFLAGS=-O1 -fsanitize=address,undefined"),
 }
 
 

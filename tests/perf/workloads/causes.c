@@ -30,6 +30,13 @@ static noipa void plain(void)
 	spin();
 }
 
+/* Without CFI, there is no return to tell the size of this frame by. */
+static noipa void endless(void)
+{
+	spin();
+	exit(0);
+}
+
 static noipa void descend(int depth, int size)
 {
 	volatile char frame[size];
@@ -135,7 +142,7 @@ int main(int argc, char **argv)
 		{ "plain", plain }, { "large", large_frames }, { "huge", huge_frames },
 		{ "many", many_frames }, { "untouched", untouched_buffer },
 		{ "red-zone", red_zone }, { "signal", signal_stack }, { "coroutine", coroutine },
-		{ "syscalls", system_calls },
+		{ "syscalls", system_calls }, { "endless", endless },
 	};
 
 	for (size_t i = 0; argc == 3 && i < sizeof(cases) / sizeof(*cases); i++) {

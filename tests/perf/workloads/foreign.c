@@ -1,69 +1,127 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A program for other architectures that samples itself. It writes the registers
- * that unwinding needs, at their perf_regs indices, and then 2048 bytes of stack.
+ * A program for other architectures that samples itself. It prints a line for each
+ * mapping of code, and one for each sample: the registers in perf's order, a colon
+ * and the words of the stack.
  */
-unsigned long long regs[64];
-volatile unsigned long sink;
+#define _GNU_SOURCE
+#include <link.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
 
-void sample(void);
+#define SAMPLES 300
+#define STACK_BYTES 4096
+#define noipa __attribute__((noipa))
 
-/* alloca() makes the CFA depend on a register other than SP. */
-void third(int n)
+static struct sample {
+	unsigned long regs[48];
+	unsigned long stack[STACK_BYTES / sizeof(long)];
+} samples[SAMPLES];
+static volatile int nr_samples;
+static volatile long sink;
+
+/* Return SP. */
+static unsigned long copy_registers(unsigned long *regs, const mcontext_t *context)
 {
-	volatile char *bytes = __builtin_alloca(n);
-
-	bytes[0] = 1;
-	sample();
-	sink += bytes[0];
-}
-
-void second(int n)
-{
-	volatile char bytes[300];
-
-	bytes[n] = 1;
-	third(n + 8);
-	sink += bytes[n];
-}
-
-void first(void)
-{
-	volatile char *bytes = __builtin_alloca(40 + sink);
-
-	bytes[0] = 1;
-	second(40 + sink);
-	sink += bytes[0];
-}
-
-#define FUNCTION(name, body) \
-	asm(".text\n.globl " #name "\n.type " #name ", %function\n" #name ":\n.cfi_startproc\n" \
-	    body "\n.cfi_endproc\n.size " #name ", . - " #name)
-
 #if defined(__aarch64__)
-FUNCTION(_start, ".cfi_undefined x30; sub sp, sp, #2048; bl first; nop");
-FUNCTION(sample, "adrp x1, regs; add x1, x1, :lo12:regs; stp x29, x30, [x1, #232];"
-	 "mov x9, sp; adr x10, .; stp x9, x10, [x1, #248];"
-	 "mov x8, 64; mov x0, 1; mov x2, 512; svc 0;"
-	 "mov x0, 1; mov x1, sp; mov x2, 2048; svc 0; mov x8, 93; mov x0, 0; svc 0");
-#elif defined(__riscv)
-FUNCTION(_start, ".cfi_undefined ra; addi sp, sp, -2032; call first; nop");
-FUNCTION(sample, "lla a1, regs; auipc t1, 0; sd t1, 0(a1); sd ra, 8(a1); sd sp, 16(a1);"
-	 "sd s0, 64(a1); li a7, 64; li a0, 1; li a2, 512; ecall;"
-	 "li a0, 1; mv a1, sp; li a2, 2048; ecall; li a7, 93; li a0, 0; ecall");
-#elif defined(__powerpc64__)
-FUNCTION(_start, ".cfi_undefined lr; lis 2, .TOC.@ha; addi 2, 2, .TOC.@l;"
-	 "stdu 1, -2048(1); bl first; nop");
-FUNCTION(sample, "lis 4, regs@ha; addi 4, 4, regs@l; std 1, 8(4); std 30, 240(4); std 31, 248(4);"
-	 "mflr 10; std 10, 288(4); 1: lis 10, 1b@ha; addi 10, 10, 1b@l; std 10, 256(4);"
-	 "li 0, 4; li 3, 1; li 5, 512; sc;"
-	 "li 0, 4; li 3, 1; mr 4, 1; li 5, 2048; sc; li 0, 1; li 3, 0; sc");
+	memcpy(regs, context->regs, 33 * sizeof(long));
+	return regs[31];
 #elif defined(__arm__)
-asm(".cfi_sections .debug_frame; .globl __aeabi_unwind_cpp_pr0, __aeabi_unwind_cpp_pr1;"
-	"__aeabi_unwind_cpp_pr0 = 0; __aeabi_unwind_cpp_pr1 = 0");
-FUNCTION(_start, ".cfi_undefined lr; sub sp, sp, #2048; bl first; nop");
-FUNCTION(sample, "ldr r1, =regs; str r7, [r1, #56]; str r11, [r1, #88]; str sp, [r1, #104];"
-	 "str lr, [r1, #112]; mov r2, pc; str r2, [r1, #120];"
-	 "mov r7, #4; mov r0, #1; mov r2, #512; svc 0;"
-	 "mov r0, #1; mov r1, sp; mov r2, #2048; svc 0; mov r7, #1; mov r0, #0; svc 0; .ltorg");
+	memcpy(regs, &context->arm_r0, 16 * sizeof(long));
+	return regs[13];
+#elif defined(__powerpc64__)
+	memcpy(regs, context->gp_regs, 44 * sizeof(long));
+	return regs[1];
+#elif defined(__riscv)
+	memcpy(regs, context->__gregs, 32 * sizeof(long));
+	return regs[2];
+#elif defined(__s390x__)
+	memcpy(regs, context->gregs, 16 * sizeof(long));
+	regs[32] = context->psw.mask;
+	regs[33] = context->psw.addr;
+	return regs[15];
 #endif
+}
+
+static void take_sample(int number, siginfo_t *info, void *context)
+{
+	struct sample *sample = &samples[nr_samples];
+
+	if (nr_samples == SAMPLES)
+		return;
+	memcpy(sample->stack,
+	       (void *)copy_registers(sample->regs, &((ucontext_t *)context)->uc_mcontext),
+	       STACK_BYTES);
+	nr_samples++;
+}
+
+static int compare(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/* Short calls into the C library spend much of their time in PLT stubs. */
+static noipa void third(int n)
+{
+	char words[4][8] = { "d", "b", "c", "a" };
+
+	qsort(words, 4, sizeof(words[0]), compare);
+	for (int i = 0; i < 8; i++)
+		sink += rand_r((unsigned int *)&n) + strlen(words[i % 4]);
+}
+
+/* An array of variable size makes the CFA depend on another register than SP. */
+static noipa void second(int n)
+{
+	volatile char bytes[n];
+
+	bytes[0] = 1;
+	third(n);
+	sink += bytes[0];
+}
+
+static noipa void first(void)
+{
+	while (nr_samples < SAMPLES)
+		second(40 + sink % 8);
+}
+
+static int print_code(struct dl_phdr_info *info, size_t size, void *program)
+{
+	for (const ElfW(Phdr) * p = info->dlpi_phdr; p < info->dlpi_phdr + info->dlpi_phnum; p++) {
+		if (p->p_type == PT_LOAD && (p->p_flags & PF_X))
+			printf("M %lx %lx %lx %s\n", (long)(info->dlpi_addr + p->p_vaddr),
+			       (long)p->p_memsz, (long)p->p_offset,
+			       *info->dlpi_name ? info->dlpi_name : (char *)program);
+	}
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	static char area[1 << 17];
+	struct sigaction action = { .sa_sigaction = take_sample };
+	struct itimerval timer = { { 0, 1000 }, { 0, 1000 } };
+
+	second(40);
+	action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+	sigaltstack(&(stack_t){ .ss_sp = area, .ss_size = sizeof(area) }, NULL);
+	sigaction(SIGPROF, &action, NULL);
+	setitimer(ITIMER_PROF, &timer, NULL);
+	first();
+
+	dl_iterate_phdr(print_code, argv[0]);
+	for (struct sample *sample = samples; sample < samples + SAMPLES; sample++) {
+		printf("S");
+		for (int i = 0; i < 48; i++)
+			printf(" %lx", sample->regs[i]);
+		printf(" :");
+		for (size_t i = 0; i < STACK_BYTES / sizeof(long); i++)
+			printf(" %lx", sample->stack[i]);
+		printf("\n");
+	}
+	return 0;
+}

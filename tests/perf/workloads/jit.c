@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Run generated code that has a frame pointer, and describe it in a jitdump file. */
+/* Run generated code and describe it in a jitdump file. */
 #include <elf.h>
 #include <fcntl.h>
 #include <linux/types.h>
@@ -13,7 +13,12 @@
 #define UNWINDING_INFO 4
 
 /* push %rbp; mov %rsp, %rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret; padding */
+#ifdef NO_FRAME_POINTER
+/* In place of the mov: not %rbp */
+static const char code[16] = "\x55\x48\xf7\xd5\x48\xff\xcf\x75\xfb\x5d\xc3";
+#else
 static const char code[16] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
+#endif
 
 /* perf puts .eh_frame right behind the code, and .eh_frame_hdr behind that. */
 static const struct {
@@ -31,7 +36,7 @@ static const struct {
 	} header;
 } cfi = {
 	{ 20, 0, "\x01zR\0\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01" },
-	{ 28, 28, -48, 11, "\0\x41\x0e\x10\x86\x02\x43\x0d\x06\x46\x0c\x07\x08" },
+	{ 28, 28, -48, 11, "\0\x41\x0e\x10\x86\x02\x49\x0e\x08" },
 	{ "\x01\x1b\x03\x3b", -60, 1, -72, -32 },
 };
 

@@ -25,6 +25,9 @@ build loader.c -o prog -ldl
 build -fPIC -shared -DPAD=64 work.c -o one.so
 build -fPIC -shared -DPAD=96 work.c -o two.so
 record ./prog ./one.so ./two.so ./one.so ./two.so
-check "dlclose" '^spin ' "$WORK;$MAIN"
+if have libunwind; then
+	styles=libunwind check "dlclose" '^spin ' "$WORK;$MAIN"
+fi
+styles=default check "dlclose" '^spin ' "$WORK;$MAIN"
 
 finish

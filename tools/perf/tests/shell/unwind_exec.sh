@@ -44,8 +44,10 @@ EOF
 build -no-pie first.c work.c -o first
 build -fPIE -pie -DPAD=64 second.c work.c -o second
 record env ./first
-check "exec" '^spin ' "$WORK;($MAIN|liar)"
-expect "an address of the old program" '^spin .*;liar' "$WORK;liar"
+chains default
+expect "exec" '^spin ' "$WORK;($MAIN|liar(;\[unknown\])*)"
+check "the chain ends there" '^spin ' "$WORK;($MAIN|liar)"
+expect "an address of the old program" '^spin .*;liar' "$WORK;liar(;\[unknown\])*"
 
 # Without timestamps, the events of CPU 0 come before the earlier ones of CPU 1.
 if taskset -c 0 true 2>/dev/null && taskset -c 1 true 2>/dev/null; then

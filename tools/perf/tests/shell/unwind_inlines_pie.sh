@@ -7,21 +7,7 @@
 
 have libdw || skip "needs libdw"
 
-cat >small.c <<'EOF'
-void work(int ms);
-
-static inline __attribute__((always_inline)) void inlined(void)
-{
-	work(60);
-}
-
-int main(void)
-{
-	inlined();
-	return 0;
-}
-EOF
-build -g -fPIE -pie small.c work.c -o prog
+build -g -fPIE -pie inlined.c work.c -o prog
 record ./prog
 
 chains default --inline

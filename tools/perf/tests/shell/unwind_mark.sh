@@ -5,27 +5,8 @@
 # shellcheck source=lib/unwind.sh
 . "$(dirname "$0")/lib/unwind.sh"
 
-cat >deep.c <<'EOF'
-void work(int ms);
-
-__attribute__((noinline)) void big_frame(void)
-{
-	volatile char pad[16384];
-
-	for (unsigned int i = 0; i < sizeof(pad); i++)
-		pad[i] = 0;
-	work(40);
-}
-
-int main(void)
-{
-	big_frame();
-	work(40);
-	return 0;
-}
-EOF
-build deep.c work.c -o prog
-record ./prog
+deep_program
+record ./prog 40 40
 
 for style in $styles; do
 	chains "$style" --mark-truncated

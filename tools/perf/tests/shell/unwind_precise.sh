@@ -7,6 +7,10 @@
 
 need_x86_64
 
+# The tails of the samples would tell perf where they really were.
+printf '[unwind]\nrepair = false\n' >config
+export PERF_CONFIG=$PWD/config
+
 # At the entry of middle(), the top of the stack would be a return address. In
 # spin() it is a counter.
 build -no-pie -mno-red-zone -fomit-frame-pointer -DPAD=2 -DLAPS=20000000 main.c work.c -o prog

@@ -23,7 +23,8 @@ cat >cases.c <<'EOF'
 
 void work(int ms), bare(void), red_zone(long count), liar(void *address);
 
-FUNCTION("bare", "push %rbp; xor %ebp, %ebp; mov $30, %edi; call work; pop %rbp; ret");
+FUNCTION("bare", "push %rbp; xor %ebp, %ebp; mov $30, %edi; call work; pop %rbp;"
+	 "pop %rax; jmp *%rax");
 /* Like OpenSSL's SHA-256, this keeps its CFA in the word below SP. */
 FUNCTION("red_zone", ".cfi_startproc; lea 8(%rsp), %rax; mov %rax, -8(%rsp);"
 	 ".cfi_escape 0x0f, 3, 0x77, 0x78, 0x06; 1: dec %rdi; jnz 1b; ret; .cfi_endproc");

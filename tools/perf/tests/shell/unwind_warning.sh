@@ -23,34 +23,11 @@ warns() {
 	done
 }
 
-# Spend the given time below a large frame, and the rest of 400 ms above it.
-cat >deep.c <<'EOF'
-#include <stdlib.h>
-
-void work(int ms);
-
-__attribute__((noinline)) void big_frame(int ms)
-{
-	volatile char pad[16384];
-
-	for (unsigned int i = 0; i < sizeof(pad); i++)
-		pad[i] = 0;
-	work(ms);
-}
-
-int main(int argc, char **argv)
-{
-	big_frame(atoi(argv[1]));
-	work(400 - atoi(argv[1]));
-	return 0;
-}
-EOF
-build deep.c work.c -o prog
-
-record ./prog 1
+deep_program
+record ./prog 1 399
 warns "less than 1%" 0 -i perf.data
 
-record ./prog 20
+record ./prog 20 380
 warns "5%" 1 -i perf.data
 grep -qE ' [3-7]\.[0-9]% ' messages || fail "the share is not about 5%"
 mv output loud
@@ -59,14 +36,14 @@ cmp -s loud output || fail "-q changes the output of perf script"
 warns "cut on request" 0 -i perf.data --max-stack 2
 warns "filtered out" 0 -i perf.data --comms other
 
-event=cpu-clock:u,task-clock:u record ./prog 400
+event=cpu-clock:u,task-clock:u record ./prog 400 0
 warns "two events" 1 -i perf.data
 
-perf record -q -e cpu-clock:u --no-bpf-event --call-graph dwarf -o - ./prog 400 >perf.data
+perf record -q -e cpu-clock:u --no-bpf-event --call-graph dwarf -o - ./prog 400 0 >perf.data
 warns "pipe" 1 -i -
 
 if perf check feature -q zstd; then
-	perf record -q -z -e cpu-clock:u --no-bpf-event --call-graph dwarf -o perf.data ./prog 400
+	perf record -q -z -e cpu-clock:u --no-bpf-event --call-graph dwarf -o perf.data ./prog 400 0
 	warns "compressed" 1 -i perf.data
 fi
 

@@ -36,6 +36,33 @@ build() {
 		-Wl,--build-id "$@"
 }
 
+# deep_program: build "prog", which works below a frame that no dump of 4096 bytes
+# gets past. Its two arguments are the milliseconds to spend there and above it.
+deep_program() {
+	cat >deep.c <<'EOF'
+#include <stdlib.h>
+
+void work(int ms);
+
+__attribute__((noinline)) void big_frame(int ms)
+{
+	volatile char pad[16384];
+
+	for (unsigned int i = 0; i < sizeof(pad); i++)
+		pad[i] = 0;
+	work(ms);
+}
+
+int main(int argc, char **argv)
+{
+	big_frame(atoi(argv[1]));
+	work(atoi(argv[2]));
+	return 0;
+}
+EOF
+	build -fomit-frame-pointer deep.c work.c -o prog
+}
+
 # Does the toolchain make a program that runs, given these options?
 can_build() {
 	echo 'int main(void) { return 0; }' |
@@ -46,6 +73,13 @@ can_build() {
 record() {
 	perf record -q -e "${event:-cpu-clock:u}" -c 500000 -m 8M --no-bpf-event \
 		--call-graph "dwarf,${dump:-4096}" -o perf.data -- "$@" >/dev/null
+}
+
+# attach PID COMMAND...: record that process while the command runs, and then end it.
+attach() {
+	perf record -q -e cpu-clock:u -c 500000 -m 8M --no-bpf-event --call-graph dwarf,4096 \
+		-o perf.data -p "$1" -- "${@:2}"
+	kill "$1"
 }
 
 # chains STYLE [OPTION...]: write a line "SAMPLED leaf;caller;...;root" to the
@@ -106,6 +140,7 @@ reasons() {
 	shift
 	[ "$style" = default ] || set -- --unwind-style="$style" "$@"
 	perf script -i perf.data -G -F ip,sym,unwind "$@" 2>messages |
+		sed 's/ \[chain: [^]]*\]//' |
 		sed -E 's/^ *\[unwind: ([^]]*\]?)\] +[0-9a-f]+ (.*)/\2 \1/' >chains ||
 		fail "perf script -F unwind $*"
 }
@@ -253,6 +288,30 @@ __attribute__((noinline)) void work(int ms)
 
 	while (clock() < end)
 		middle();
+}
+EOF
+
+# inlined() is folded into main(), and afterwards() follows the call of work().
+cat >inlined.c <<'EOF'
+void work(int ms);
+
+volatile int seen;
+
+static inline __attribute__((always_inline)) void inlined(void)
+{
+	work(60);
+}
+
+static inline __attribute__((always_inline)) void afterwards(void)
+{
+	seen++;
+}
+
+int main(void)
+{
+	inlined();
+	afterwards();
+	return 0;
 }
 EOF
 

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Judge the call chains that perf prints by the model's log of true call stacks."""
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..host.system import Error, output
+from ..lab import abi, boot, truth
+from . import profiles
+from .profiles import Recording
+
+# The LBR names a call by its first byte, an unwinder by its last, and -g by the next.
+CALL_SIZE = 7
+TRAMPOLINE = "__restore_rt"
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A sample as perf prints it, and the model's record of it."""
+    frames: tuple[tuple[int, str], ...]
+    notes: str
+    record: truth.Record
+    from_dump: bool
+
+    @property
+    def absent(self) -> bool:
+        return "no user registers" in self.notes
+
+    @property
+    def complete(self) -> bool:
+        """What perf claims. The kernel's and the LBR's chains only have to get to main()."""
+        if self.from_dump:
+            return "unwind: complete" in self.notes
+        return "caller missing" not in self.notes and "main" in dict(self.frames).values()
+
+    @property
+    def at_sample(self) -> bool:
+        return bool(self.frames) and self.frames[0][0] == self.record.sampled_ip
+
+    def user_addresses(self) -> list[int]:
+        """Leave out the frames that no call has made: a signal's, and the interrupted one."""
+        user = [frame for frame in self.frames if not abi.in_kernel(frame[0])]
+        names = [name for _, name in user]
+        if not self.from_dump and "main" in names:
+            del user[names.index("main") + 1:]
+        return [address for n, (address, name) in enumerate(user) if not n or not (
+            name == TRAMPOLINE or (self.from_dump and names[n - 1] == TRAMPOLINE))]
+
+    @property
+    def true(self) -> bool:
+        """Is each user frame that of the instant which perf says that the chain is of?"""
+        record, nmi, found = self.record, self.record.nmi, self.user_addresses()
+        if not found:
+            return True
+        leaf, calls = record.sampled_ip, record.calls
+        if nmi and (abi.in_kernel(leaf) or "at the interrupt" in self.notes):
+            leaf, calls = (nmi.left_user or nmi).regs["ip"], nmi.calls
+        matches = [0 <= behind - address <= CALL_SIZE for behind, address in zip(calls, found[1:])]
+        whole = len(found) - 1 == len(calls) or not (self.from_dump and self.complete)
+        return found[0] == leaf and len(matches) == len(found) - 1 and all(matches) and whole
+
+
+@dataclass(frozen=True)
+class Score:
+    """The samples that have user registers. The shares are percentages of those."""
+    chains: Sequence[Chain]
+    absent: int
+
+    def share(self, count: int) -> float:
+        return 100 * count / len(self.chains)
+
+    @property
+    def right(self) -> float:
+        return self.share(sum(chain.complete and chain.true for chain in self.chains))
+
+    @property
+    def right_at_sample(self) -> float:
+        return self.share(sum(chain.complete and chain.true and chain.at_sample
+                              for chain in self.chains))
+
+    @property
+    def false(self) -> float:
+        """Count the chains that perf calls complete, and that are not true."""
+        return self.share(sum(chain.complete and not chain.true for chain in self.chains))
+
+    @property
+    def in_user_mode(self) -> "Score":
+        """While it delivers a signal, the kernel reports registers that no instruction had."""
+        return Score([chain for chain in self.chains
+                      if not abi.in_kernel(chain.record.sampled_ip)], self.absent)
+
+    def __str__(self) -> str:
+        return (f"{len(self.chains)} samples and {self.absent} absent: {self.right:.2f}% right, "
+                f"{self.right_at_sample:.2f}% at the sample, {self.false:.2f}% false")
+
+
+def pair(data: Path, records: Iterator[truth.Record]) -> list[truth.Record]:
+    """Find the record of each sample. Some records, as of another privilege level, have none.
+
+    In place of one of its own addresses, the kernel may give a user 0.
+    """
+    found = []
+    for misc, ip in profiles.sample_headers(data):
+        exact = misc & abi.MISC_EXACT_IP
+        record = next((each for each in records if ip in (0, each.sampled_ip)
+                       or (not exact and ip == each.regs["ip"])), None)
+        if not record:
+            raise Error(f"{data}: the model has no record of the sample at {ip:x}")
+        found.append(record)
+    return found
+
+
+def score(data: Path, records: Sequence[truth.Record], tool: Path, *options: str) -> Score:
+    """Judge the samples from the one that first has main() on its true stack to the last."""
+    symbols = [f"--kallsyms={file}" for file in data.parent.glob("kallsyms")]
+    text = output(tool, "script", "-i", data, "--no-inline", "-F", "tid,ip,sym,unwind", *symbols,
+                  *options, env={"DEBUGINFOD_URLS": "", "HOME": str(data.parent)})
+    from_dump = "STACK_USER" in output(tool, "evlist", "-v", "-i", data)
+    chains = [Chain(tuple((int(address, 16), name) for address, name
+                          in re.findall(r"^\t *(\w+) (.*)$", block, re.MULTILINE)),
+                    block.partition("\n")[0], record, from_dump)
+              for block, record in zip(re.split(r"^ *-?\d+\b", text, flags=re.MULTILINE)[1:],
+                                       records, strict=True)]
+    # A stripped program has no symbol for main().
+    inside = [n for n, chain in enumerate(chains)
+              if {"main", "__libc_start_call_main"} & {*dict(chain.frames).values()}]
+    if not inside:
+        raise Error(f"{data} has no sample in main()")
+    chains = chains[inside[0]:inside[-1] + 1]
+    return Score([chain for chain in chains if not chain.absent],
+                 sum(chain.absent for chain in chains))
+
+
+def record(guest: boot.Guest, recordings: Sequence[Recording], directory: Path,
+           tool: Path) -> dict[Recording, list[truth.Record]]:
+    """Make the recordings in one boot, and return the model's record of each of their samples."""
+    log = directory / "truth.log"
+    commands = [[str(tool), *each.arguments, "--", *profiles.command(each, directory)]
+                for each in recordings]
+    profiles.run_recorders(replace(guest, truth=log, calls=True), commands, directory,
+                           symbols=any(not each.event.endswith("u") for each in recordings))
+    records = (each for section in truth.read(log).values() for each in section)
+    return {each: pair(directory / each.file, records) for each in recordings}

@@ -1,0 +1,121 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Our perf's chains for precise events, against the model's log of true call stacks."""
+import re
+
+import pytest
+from harness import Stats, succeed
+
+from precise.bench import profiles, true_chains
+from precise.bench.profiles import Recording
+from precise.build import kernel, perf
+from precise.lab import boot
+
+FULL = pytest.mark.full
+INTEL = ("skylake", "icelake", "arch", "haswell", "sierraforest", "icelake-basic")
+DWARF = Recording("branches", "cycles:ppu")
+FRAME_POINTERS = Recording("branches", "cycles:ppu", ("--call-graph", "fp"),
+                           ("-fno-omit-frame-pointer",))
+LBR = Recording("branches", "cycles:ppu", ("--call-graph", "lbr"))
+SKID = (3, 40)
+
+
+def scores(guest, recordings, directory, recorder=None):
+    records = true_chains.record(guest, recordings, directory, recorder or perf.build())
+    for recording in recordings:
+        score = true_chains.score(directory / recording.file, records[recording], perf.build())
+        print(guest.pmu, guest.skid, recording.file, score)
+        assert len(score.chains) > 1500
+        yield score
+
+
+def quick(*values, only):
+    return [pytest.param(*value, marks=() if value in only else FULL) for value in values]
+
+
+@pytest.mark.parametrize("pmu", [pytest.param(pmu, marks=FULL) for pmu in INTEL])
+def test_stock_kernel_at_skid_0(stock, pmu, tmp_path):
+    wanted = [Recording(workload, "cycles:P") for workload in profiles.WORKLOADS]
+    for score in scores(boot.Guest(stock, pmu, (0, 0)), wanted, tmp_path):
+        assert score.right_at_sample >= 99 and score.false <= 0.1
+
+
+@pytest.mark.parametrize("which, pmu, fuse", quick(
+    ("stock", "skylake", False), ("stock", "icelake", True), ("patched", "skylake", True),
+    ("patched", "icelake", False), only=[("stock", "skylake", False), ("patched", "icelake", False)]))
+def test_chain_is_that_of_the_sampled_instruction(which, pmu, fuse, request, tmp_path):
+    guest = boot.Guest(request.getfixturevalue(which), pmu, (0, 0), fuse=fuse)
+    for score in scores(guest, [DWARF, FRAME_POINTERS, LBR], tmp_path):
+        assert score.right_at_sample >= 99 and score.false <= 0.1
+
+
+@pytest.mark.parametrize("base, pmu, skid", quick(
+    *(("7.3", pmu, skid) for pmu in INTEL[:3] for skid in ((0, 3), SKID, (100, 400))),
+    ("6.12", "ibs", SKID), ("6.1", "ibs", SKID), only=[("7.3", "icelake", SKID)]))
+def test_stock_kernel_with_skid_gives_no_false_chain(base, pmu, skid, tmp_path):
+    # In 6.1, IBS cannot follow a task. It cannot leave out the kernel before 6.14.
+    event, options = "cycles:pp" + "u" * (pmu != "ibs"), ("--call-graph", "dwarf")
+    wanted = [Recording(workload, event, options + ("-a",) * (base == "6.1"))
+              for workload in ("branches", "chains")]
+    for score in scores(boot.Guest(kernel.build(base, []), pmu, skid), wanted, tmp_path):
+        assert score.in_user_mode.false <= 0.1
+        # Where the registers are the interrupt's, its IP makes the chain whole.
+        assert score.in_user_mode.right >= (70 if pmu in ("skylake", "ibs") else 10)
+
+
+@FULL
+def test_chain_is_not_moved_after_a_long_skid(patched, tmp_path):
+    for score in scores(boot.Guest(patched, "skylake", SKID), [DWARF, FRAME_POINTERS, LBR],
+                        tmp_path):
+        assert score.right >= 95 and score.false <= 0.5
+        assert sum("at the interrupt" in chain.notes for chain in score.chains) > 1500
+
+
+@pytest.mark.parametrize("pmu, skid", quick(
+    *((pmu, skid) for pmu in INTEL[:2] for skid in ((0, 0), SKID)), only=[("icelake", (0, 0))]))
+def test_recording_without_the_interrupts_ip(stock, pmu, skid, tmp_path):
+    """The manual has the false shares that this prints."""
+    wanted = [Recording(workload, "cycles:ppu") for workload in ("branches", "chains", "libm")]
+    for score in scores(boot.Guest(stock, pmu, skid), wanted, tmp_path, perf.build(stock=True)):
+        assert score.false <= 10 if skid == SKID else score.right_at_sample >= 99
+
+
+@pytest.fixture(scope="module")
+def recorded(stock, tmp_path_factory):
+    """The stock Skylake, recorded by our perf: a precise event, and one that is not."""
+    directory, control = tmp_path_factory.mktemp("recorded"), Recording("chains", "cycles:u")
+    precise = Recording("chains", "cycles:ppu")
+    records = true_chains.record(boot.Guest(stock), [precise, control], directory, perf.build())
+    return directory / precise.file, records[precise], directory / control.file
+
+
+def script(data, *options, stock=False):
+    return succeed(perf.build(stock=stock), "script", "-i", data, "--no-inline", "-F", "ip,sym",
+                   *options, cwd=data.parent).stdout
+
+
+def test_options_turn_each_half_off(recorded):
+    data, records, control = recorded
+    raw = true_chains.score(data, records, perf.build(), "--no-unwind-repair")
+    late = true_chains.score(data, records, perf.build(), "--unwind-at=interrupt")
+    assert raw.right < 70 and late.right >= 99 and late.right_at_sample < 1
+    assert script(control) == script(control, "--no-unwind-repair", "--unwind-at=interrupt")
+    assert "[chain:" not in script(control, "-F", "+unwind")
+
+
+def test_statistics_count_what_the_field_shows(recorded):
+    data = recorded[0]
+    notes = re.findall(r"\[chain: (.*)\]", script(data, "-F", "+unwind"))
+    counts = [sum(text in note for note in notes) for text in ("repaired", "sample", "interrupt")]
+    assert counts[0] > 500
+    assert ("Chains: {} repaired, {} at the sampled instruction, {} left at the interrupt."
+            .format(*counts)) in Stats(perf.build(), data).text
+
+
+def test_stock_perf_is_no_worse_off_and_reads_what_inject_repairs(recorded):
+    data, converted = recorded[0], recorded[0].with_name("converted")
+    whole = re.compile(r" main\n.*\n.*\n.* _start\n\n")
+    assert len(whole.findall(script(data, stock=True))) == len(
+        whole.findall(script(data, "--no-unwind-repair"))) > 1000
+    succeed(perf.build(), "inject", "--convert-callchain", "-i", data, "-o", converted,
+            cwd=data.parent)
+    assert script(converted, stock=True) == script(data)

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Unwind Go on x86-64 by the table that its runtime uses for tracebacks, which no
+ * stripping removes. The layout is that of Go 1.18 and later.
+ */
+#include "go.h"
+
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <linux/kernel.h>
+#include <linux/unaligned.h>
+#include <linux/zalloc.h>
+
+#include "file.h"
+
+#define MAGIC_1_18	0xfffffff0
+#define MAGIC_1_20	0xfffffff1
+#define WORD		8
+
+/* In words: runtime.pcHeader, and runtime.moduledata. */
+enum { HEADER_NR_FUNCTIONS = 1, HEADER_NAMES = 4, HEADER_VALUES = 7, HEADER_FUNCTIONS, HEADER_END };
+enum { MODULE_HEADER, MODULE_NAMES, MODULE_TEXT = 22, MODULE_END };
+
+/* In bytes: runtime._func. */
+enum { FUNC_NAME = 4, FUNC_SP_TABLE = 16, FUNC_FLAGS_1_18 = 37, FUNC_FLAGS_1_20 = 41, FUNC_END };
+enum { FLAG_TOP_FRAME = 1, FLAG_SP_WRITE = 2 };
+
+struct unwind_go {
+	const struct unwind_file	*file;
+	u64				text, text_size;
+	u64				names, values, functions;
+	/* Pairs of offsets, from @text and from @functions. One more marks the end. */
+	const u8			*index;
+	u64				nr;
+	unsigned int			flags_at;
+};
+
+struct go_function {
+	u64		start;
+	const u8	*info;
+};
+
+static u64 word(const u8 *data, int index)
+{
+	return get_unaligned_le64(data + index * WORD);
+}
+
+static bool read_module(struct unwind_go *go, const u8 *module)
+{
+	u64 addr = word(module, MODULE_HEADER), to_names = word(module, MODULE_NAMES) - addr;
+	const u8 *header;
+	u32 magic;
+
+	if (to_names < HEADER_END * WORD || to_names > 4 * HEADER_END * WORD)
+		return false;
+
+	header = unwind_file__at(go->file, addr, HEADER_END * WORD);
+	magic = header ? get_unaligned_le32(header) : 0;
+	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || word(header, HEADER_NAMES) != to_names)
+		return false;
+
+	go->flags_at = magic == MAGIC_1_18 ? FUNC_FLAGS_1_18 : FUNC_FLAGS_1_20;
+	go->text = word(module, MODULE_TEXT);
+	go->names = addr + to_names;
+	go->values = addr + word(header, HEADER_VALUES);
+	go->functions = addr + word(header, HEADER_FUNCTIONS);
+	go->nr = (u32)word(header, HEADER_NR_FUNCTIONS);
+	go->index = unwind_file__at(go->file, go->functions, (go->nr + 1) * WORD);
+	if (go->index)
+		go->text_size = get_unaligned_le32(go->index + go->nr * WORD);
+	return go->index;
+}
+
+/*
+ * The table has a section of its own in some files only, and does not always say
+ * where the code starts. The runtime's description of the module points to both.
+ */
+struct unwind_go *unwind_go__new(const struct unwind_file *file)
+{
+	struct unwind_go *go = file->e_machine == EM_X86_64 ? zalloc(sizeof(*go)) : NULL;
+
+	for (size_t i = 0; go && i < file->nr_segments; i++) {
+		const struct unwind_segment *segment = &file->segments[i];
+		const u8 *data = unwind_file__at_offset(file, segment->offset, segment->size);
+
+		if (!data || !(segment->flags & PF_W))
+			continue;
+
+		go->file = file;
+		for (u64 at = -segment->addr % WORD; at + MODULE_END * WORD <= segment->size;
+		     at += WORD) {
+			if (read_module(go, data + at))
+				return go;
+		}
+	}
+	free(go);
+	return NULL;
+}
+
+bool unwind_go__covers(const struct unwind_go *go, u64 addr)
+{
+	return go && addr - go->text < go->text_size;
+}
+
+static bool find_function(const struct unwind_go *go, u64 addr, struct go_function *function)
+{
+	u64 low = 0, high = unwind_go__covers(go, addr) ? go->nr : 0;
+
+	while (low < high) {
+		u64 mid = (low + high) / 2;
+
+		if (get_unaligned_le32(go->index + mid * WORD) <= addr - go->text)
+			low = mid + 1;
+		else
+			high = mid;
+	}
+	if (!low--)
+		return false;
+
+	function->start = go->text + get_unaligned_le32(go->index + low * WORD);
+	function->info = unwind_file__at(go->file, go->functions +
+					 get_unaligned_le32(go->index + low * WORD + 4), FUNC_END);
+	return function->info;
+}
+
+static bool read_varint(const struct unwind_go *go, u64 *pos, u32 *val)
+{
+	*val = 0;
+	for (int shift = 0; shift < 32; shift += 7) {
+		const u8 *byte = unwind_file__at(go->file, (*pos)++, 1);
+
+		if (!byte)
+			break;
+		*val |= (u32)(*byte & 0x7f) << shift;
+		if (!(*byte & 0x80))
+			return true;
+	}
+	return false;
+}
+
+/* The table has pairs: a change of the value, and for how many bytes that holds. */
+static int frame_size(const struct unwind_go *go, const struct go_function *function, u64 addr)
+{
+	u32 offset = get_unaligned_le32(function->info + FUNC_SP_TABLE);
+	u64 pos = go->values + offset, end = function->start;
+	u32 size = -1, change, length;
+
+	while (offset && read_varint(go, &pos, &change) && change &&
+	       read_varint(go, &pos, &length) && length) {
+		size += -(change & 1) ^ (change >> 1);
+		end += length;
+		if (addr < end)
+			return size;
+	}
+	return -1;
+}
+
+/* The bytes between SP and the return address at @addr, or a negative number. */
+int unwind_go__frame_size(const struct unwind_go *go, u64 addr)
+{
+	struct go_function function;
+
+	return find_function(go, addr, &function) ? frame_size(go, &function, addr) : -1;
+}
+
+static bool is_named(const struct unwind_go *go, const struct go_function *function,
+		     const char *name)
+{
+	const u8 *actual = unwind_file__at(go->file, go->names +
+					   get_unaligned_le32(function->info + FUNC_NAME),
+					   strlen(name) + 1);
+
+	return actual && !memcmp(actual, name, strlen(name) + 1);
+}
+
+static bool is_root(const struct unwind_go *go, const struct go_function *function, bool is_call)
+{
+	u8 flags = function->info[go->flags_at];
+
+	/* These two put the goroutine aside, and start the scheduler's stack afresh. */
+	return (flags & FLAG_TOP_FRAME) ||
+	       ((flags & FLAG_SP_WRITE) && is_call &&
+		(is_named(go, function, "runtime.mcall") ||
+		 is_named(go, function, "runtime.morestack")));
+}
+
+bool unwind_go__is_root(const struct unwind_frame *frame)
+{
+	const struct unwind_go *go = frame->code.file ? frame->code.file->go : NULL;
+	struct go_function function;
+
+	return find_function(go, frame->code.addr, &function) &&
+	       is_root(go, &function, frame->is_call);
+}
+
+bool unwind_step__go(struct unwind_cursor *c, struct unwind_value *pc)
+{
+	const struct unwind_frame *frame = unwind_trace__last(c->trace);
+	const struct unwind_go *go = frame->code.file ? frame->code.file->go : NULL;
+	int sp = c->arch->sp, fp = c->arch->fp, size;
+	struct go_function function;
+	struct unwind_value by_fp;
+	bool switches;
+
+	if (!find_function(go, frame->code.addr, &function))
+		return false;
+
+	*pc = unwind_lost(UNWIND_END_ROOT);
+	if (is_root(go, &function, frame->is_call))
+		return true;
+
+	size = frame_size(go, &function, frame->code.addr);
+	if (size < 0 || size % WORD)
+		return false;
+
+	/* SP tells nothing in a function that may have moved it to another stack. */
+	switches = function.info[go->flags_at] & FLAG_SP_WRITE;
+	*pc = unwind_cursor__load(c, unwind_cursor__reg(c, sp, size));
+	if (switches && (frame->is_call || !unwind_cursor__accepts(c, *pc)))
+		*pc = unwind_lost(UNWIND_END_OTHER_STACK);
+
+	/* Each frame that is not empty has a frame record at its top. */
+	if (pc->known) {
+		struct unwind_value record = unwind_cursor__reg(c, sp, size - WORD);
+
+		if (size)
+			c->regs[fp] = unwind_cursor__load(c, record);
+		unwind_cursor__pop(c, size / WORD);
+		return true;
+	}
+
+	by_fp = unwind_cursor__load(c, unwind_cursor__reg(c, fp, WORD));
+	if (size && by_fp.known && (switches ? unwind_cursor__accepts(c, by_fp) : frame->is_call))
+		*pc = unwind_cursor__leave(c);
+	return true;
+}

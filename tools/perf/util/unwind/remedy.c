@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What to do about each reason for an incomplete chain. */
+#include "remedy.h"
+
+#include <string.h>
+
+#include "evsel.h"
+#include "map.h"
+#include "maps.h"
+#include "util/perf_regs.h"
+#include "runtime.h"
+#include "sample.h"
+#include "thread.h"
+
+static const char * const remedies[UNWIND_REASON_NR] = {
+	[UNWIND_REASON_STALE_REGS] =
+		"These interrupts came too long after their samples to tell the chain.\n"
+		"Record an event that is not precise (-e cycles), or use a kernel that\n"
+		"takes the user registers of precise samples from the interrupt.",
+	[UNWIND_REASON_ABSENT_PAGE] =
+		"A larger dump will not help: the copy stopped at a stack page that was\n"
+		"not in memory. Build with -fstack-clash-protection, which touches each\n"
+		"page, or with -fno-omit-frame-pointer for --call-graph fp. A few such\n"
+		"samples are normal: they are from page faults on the stack.",
+	[UNWIND_REASON_BELOW_SP] =
+		"A dump starts at SP. Build this code with -mno-red-zone, or if it is\n"
+		"assembly, record with --call-graph lbr.",
+	[UNWIND_REASON_OTHER_STACK] =
+		"A dump holds one stack. To follow a chain into another, build with\n"
+		"-fno-omit-frame-pointer and record with --call-graph fp.",
+	[UNWIND_REASON_NO_CFI] =
+		"Build this code with -fasynchronous-unwind-tables, or if it is assembly,\n"
+		"add .cfi directives.",
+	[UNWIND_REASON_JIT] =
+		"Have the runtime keep frame pointers in the code that it generates. Or have\n"
+		"it write a jitdump file with unwinding information, record with -k 1 and\n"
+		"run 'perf inject --jit'.",
+	[UNWIND_REASON_NO_BINARY] =
+		"Get the file that was recorded and run 'perf buildid-cache --add FILE',\n"
+		"or point --symfs at a tree that has it.",
+	[UNWIND_REASON_NO_REGISTER] =
+		"Record without --user-regs.",
+	[UNWIND_REASON_NO_USER_REGS] =
+		"The interrupt came in the kernel's entry or exit code, where it could\n"
+		"not find them. Record a software event (-e cpu-clock).",
+	[UNWIND_REASON_NO_FRAME_POINTER] =
+		"These chains stop short of an entry point. Build this code with\n"
+		"-fno-omit-frame-pointer, or record with --call-graph dwarf.",
+	[UNWIND_REASON_KERNEL_MAX_STACK] =
+		"Raise the sysctl kernel.perf_event_max_stack to N, record with\n"
+		"--call-graph fp,N and pass --max-stack N to perf report.",
+	[UNWIND_REASON_UNKNOWN] =
+		"None is known. Look for wrong CFI, a corrupt stack or lost mmap events;\n"
+		"'perf script -F +unwind' shows the chains.",
+};
+
+/* How deep the stack is cannot be known, but it does not go beyond its map. */
+static u64 stack_size_limit(struct perf_sample *sample, struct thread *thread)
+{
+	u16 e_machine = thread__e_machine(thread, /*machine=*/NULL, /*e_flags=*/NULL);
+	u64 sp, size = 4 * sample->user_stack.capacity;
+	struct map *map = NULL;
+
+	if (!perf_reg_value(&sp, sample->user_regs, perf_arch_reg_sp(e_machine)))
+		map = maps__find(thread__maps(thread), sp);
+	if (map)
+		size = map__end(map) - sp;
+	map__put(map);
+	return size;
+}
+
+/* Take note of @sample, whose chain is incomplete, or complete by a guess. */
+void unwind_clues__add(struct unwind_clues *clues, struct perf_sample *sample,
+		       struct thread *thread)
+{
+	enum unwind_reason reason = sample->unwind.reason;
+
+	if (reason == UNWIND_REASON_DUMP_FULL) {
+		u64 step = (stack_size_limit(sample, thread) - 1) / DUMP_SIZE_STEP;
+
+		clues->dump_sizes[min_t(u64, step, NR_DUMP_SIZES)]++;
+	}
+
+	clues->runtimes[reason] |= thread__runtimes(thread);
+	clues->in_plain_code[reason] |= !thread__runtimes(thread) && !sample->unwind.in_generated;
+}
+
+static void print(const char *text, bool *is_first, FILE *fp)
+{
+	while (*text) {
+		int length = strcspn(text, "\n");
+
+		fprintf(fp, "  %7s %.*s\n", *is_first ? "Remedy:" : "", length, text);
+		text += length + (text[length] == '\n');
+		*is_first = false;
+	}
+}
+
+static void dump_size_remedy(const struct unwind_clues *clues, char *text, size_t size)
+{
+	u64 full = 0, fit = 0;
+	unsigned int dump = 0;
+	int len = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(clues->dump_sizes); i++)
+		full += clues->dump_sizes[i];
+
+	/* Dumps are expensive, so don't let a few deep stacks decide. */
+	for (int i = 0; i < NR_DUMP_SIZES && fit * 1000 < full * 999; i++) {
+		fit += clues->dump_sizes[i];
+		dump = min((i + 1) * DUMP_SIZE_STEP, DUMP_SIZE_MAX);
+	}
+
+	if (dump > clues->evsel->core.attr.sample_stack_user)
+		len = scnprintf(text, size,
+				"Record with --call-graph dwarf,%u.\n"
+				"If perf then loses chunks, raise -m or lower -F.\n", dump);
+	if (!len || fit * 1000 < full * 999)
+		scnprintf(text + len, size - len,
+			  "%.1f%% of these stacks %s deeper than the largest dump. For those, build\n"
+			  "with -fno-omit-frame-pointer and record with --call-graph fp.",
+			  len ? 100.0 * (full - fit) / full : 100, len ? "may be" : "are");
+}
+
+/* Name the switches of the runtimes. Return whether nothing else needs to be said. */
+static bool print_for_runtimes(const struct unwind_clues *clues, enum unwind_reason reason,
+			       bool *is_first, FILE *fp)
+{
+	unsigned int runtimes = clues->runtimes[reason];
+
+	/* Generated code can only be guessed at, and no compiler option changes that. */
+	if (reason == UNWIND_REASON_COMPLETE)
+		return !clues->in_plain_code[reason];
+	if (reason != UNWIND_REASON_JIT && reason != UNWIND_REASON_NO_FRAME_POINTER)
+		return false;
+
+	if (runtimes & UNWIND_RUNTIME_HOTSPOT)
+		print("Run Java with -XX:+PreserveFramePointer.", is_first, fp);
+	if (reason == UNWIND_REASON_NO_FRAME_POINTER && (runtimes & ~UNWIND_RUNTIME_HOTSPOT))
+		print("For Python and Node.js, use --call-graph dwarf,32768.", is_first, fp);
+	return !*is_first && !clues->in_plain_code[reason];
+}
+
+/* The remedy for "complete" is that for the chains that are so by a guess. */
+void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason reason, FILE *fp)
+{
+	const struct perf_event_attr *attr = &clues->evsel->core.attr;
+	const char *remedy = remedies[reason] ?: remedies[UNWIND_REASON_NO_CFI];
+	bool is_first = true;
+	char text[320];
+
+	if (print_for_runtimes(clues, reason, &is_first, fp))
+		return;
+
+	if (reason == UNWIND_REASON_DUMP_FULL) {
+		dump_size_remedy(clues, text, sizeof(text));
+		remedy = text;
+	} else if (reason == UNWIND_REASON_MAX_STACK) {
+		scnprintf(text, sizeof(text), "Pass --max-stack %u to perf report or perf script.",
+			  max(1024U, 4U * clues->max_stack));
+		remedy = text;
+	} else if (reason == UNWIND_REASON_NO_REGISTER &&
+		   !(perf_user_reg_mask(evsel__e_machine(clues->evsel, NULL)) &
+		     ~attr->sample_regs_user)) {
+		remedy = "This kernel leaves out some user registers when a hardware event\n"
+			 "interrupts it. Record a software event (-e cpu-clock).";
+	}
+	if (reason == UNWIND_REASON_UNKNOWN && !(attr->sample_type & PERF_SAMPLE_STACK_USER))
+		remedy = "Chains that stop in the C library may have reached its start-up code.\n"
+			 "Install its debug symbols to tell.";
+	print(remedy, &is_first, fp);
+}
