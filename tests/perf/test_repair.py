@@ -19,12 +19,12 @@ LBR = Recording("branches", "cycles:ppu", ("--call-graph", "lbr"))
 SKID = (3, 40)
 
 
-def scores(guest, recordings, directory, recorder=None):
-    records = true_chains.record(guest, recordings, directory, recorder or perf.build())
+def scores(guest, recordings, directory, samples=1500):
+    records = true_chains.record(guest, recordings, directory, perf.build())
     for recording in recordings:
         score = true_chains.score(directory / recording.file, records[recording], perf.build())
         print(guest.pmu, guest.skid, recording.file, score)
-        assert len(score.chains) > 1500
+        assert len(score.chains) > samples
         yield score
 
 
@@ -39,9 +39,21 @@ def test_stock_kernel_at_skid_0(stock, pmu, tmp_path):
         assert score.right_at_sample >= 99 and score.false <= 0.1
 
 
+@pytest.mark.parametrize("pmu, options", quick(
+    *((pmu, options) for pmu in INTEL[:2] for options in ("--unwind", "--user-callchains")),
+    only=[("skylake", "--unwind")]))
+def test_stock_kernel_with_other_ways_to_record(stock, pmu, options, tmp_path):
+    """A user without privileges gets no kernel call chains."""
+    wanted = [Recording(workload, "cycles:ppu", ("--call-graph", "dwarf,8192", options))
+              for workload in ("branches", "syscalls")]
+    for score in scores(boot.Guest(stock, pmu, (0, 0)), wanted, tmp_path, samples=150):
+        assert score.right_at_sample >= 99 and score.false <= 0.1
+
+
 @pytest.mark.parametrize("which, pmu, fuse", quick(
     ("stock", "skylake", False), ("stock", "icelake", True), ("patched", "skylake", True),
-    ("patched", "icelake", False), only=[("stock", "skylake", False), ("patched", "icelake", False)]))
+    ("patched", "icelake", False),
+    only=[("stock", "skylake", False), ("patched", "icelake", False)]))
 def test_chain_is_that_of_the_sampled_instruction(which, pmu, fuse, request, tmp_path):
     guest = boot.Guest(request.getfixturevalue(which), pmu, (0, 0), fuse=fuse)
     for score in scores(guest, [DWARF, FRAME_POINTERS, LBR], tmp_path):
@@ -75,8 +87,16 @@ def test_chain_is_not_moved_after_a_long_skid(patched, tmp_path):
 def test_recording_without_the_interrupts_ip(stock, pmu, skid, tmp_path):
     """The manual has the false shares that this prints."""
     wanted = [Recording(workload, "cycles:ppu") for workload in ("branches", "chains", "libm")]
-    for score in scores(boot.Guest(stock, pmu, skid), wanted, tmp_path, perf.build(stock=True)):
-        assert score.false <= 10 if skid == SKID else score.right_at_sample >= 99
+    records = true_chains.record(boot.Guest(stock, pmu, skid), wanted, tmp_path,
+                                 perf.build(stock=True))
+    gain = 0
+    for each in wanted:
+        score, raw = (true_chains.score(tmp_path / each.file, records[each], perf.build(), option)
+                      for option in ("--unwind-repair", "--no-unwind-repair"))
+        print(pmu, skid, each.workload, score, f"({raw.false:.2f}% without repair)")
+        assert len(score.chains) > 1500 and (skid == SKID or score.right_at_sample >= 99)
+        gain += raw.false - score.false
+    assert skid != SKID or gain > 30
 
 
 @pytest.fixture(scope="module")

@@ -30,8 +30,9 @@ def check(data, share, named=True):
     assert not named or sum("leaf" in " ".join(names) for names in whole) > 0.5 * len(whole)
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.full)
-                                  for name in RUNTIMES if name != "cgo"])
+@pytest.mark.parametrize("name", [
+    pytest.param(name, marks=() if name in QUICK else pytest.mark.full)
+    for name in RUNTIMES if name != "cgo"])
 def test_stacks_are_whole_and_true(name, record):
     data = record(RUNTIMES[name].prepare, RUNTIMES[name].graph)
     check(data, 0.98, name not in NAMELESS)

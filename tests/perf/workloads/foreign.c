@@ -91,7 +91,9 @@ static noipa void first(void)
 
 static int print_code(struct dl_phdr_info *info, size_t size, void *program)
 {
-	for (const ElfW(Phdr) * p = info->dlpi_phdr; p < info->dlpi_phdr + info->dlpi_phnum; p++) {
+	for (int i = 0; i < info->dlpi_phnum; i++) {
+		typeof(info->dlpi_phdr) p = &info->dlpi_phdr[i];
+
 		if (p->p_type == PT_LOAD && (p->p_flags & PF_X))
 			printf("M %lx %lx %lx %s\n", (long)(info->dlpi_addr + p->p_vaddr),
 			       (long)p->p_memsz, (long)p->p_offset,
