@@ -171,6 +171,10 @@ static struct cfi_row *cfi_row__new(Dwarf_Frame *frame, int sp_reg)
 		}
 	}
 
+	head.is_plain = !head.cfa.nr_ops;
+	for (int i = 0; i < head.nr_rules; i++)
+		head.is_plain &= !rules[i].nr_ops && rules[i].base == UNWIND_REG_CFA;
+
 	row = malloc(sizeof(*row) + head.nr_rules * sizeof(*rules));
 	if (row) {
 		*row = head;

@@ -32,6 +32,8 @@ struct cfi_row {
 	/* The return address is undefined, which marks the outermost frame. */
 	bool		root;
 	bool		signal;
+	/* The CFA is a register plus an offset, and each rule is the CFA plus one. */
+	bool		is_plain;
 	u8		nr_rules;
 	struct cfi_rule	rules[];
 };

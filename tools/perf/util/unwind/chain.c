@@ -17,6 +17,7 @@
 #include "precise.h"
 #include "reason.h"
 #include "sample.h"
+#include "stored.h"
 #include "symbol.h"
 #include "symbol_conf.h"
 #include "thread.h"
@@ -197,13 +198,17 @@ static int run_styles(struct unwind_chain *chain, u64 ip, int max_stack)
 	return ret;
 }
 
-static int unwind_chain__fill(struct unwind_chain *chain, int max_stack)
+/* Find the frames and why there are no more, without looking up their symbols. */
+int unwind_chain__fill(struct unwind_chain *chain, int max_stack)
 {
 	struct regs_dump *regs = chain->sample->user_regs;
 	struct unwind_status *status = &chain->sample->unwind;
 	bool explain = !chain->best_effort;
 	u64 ip;
 	int ret;
+
+	if (status->is_stored)
+		return unwind_chain__load(chain, max_stack);
 
 	if (!regs || !regs->regs) {
 		status->reason = UNWIND_REASON_NO_USER_REGS;

@@ -48,6 +48,23 @@ void unwind_cursor__init(struct unwind_cursor *c, const struct unwind_arch *arch
 		c->regs[reg] = unwind_lost(UNWIND_END_NO_REGISTER);
 }
 
+/* No such rule depends on the result of another, so they can be applied in place. */
+static struct unwind_value apply_plain(struct unwind_cursor *c, const struct cfi_row *row)
+{
+	u64 cfa = unwind_cursor__word(c, c->regs[row->cfa.base].val + row->cfa.offset);
+
+	c->regs[UNWIND_REG_CFA] = unwind_known(cfa);
+	for (int i = 0; i < row->nr_rules; i++) {
+		const struct cfi_rule *rule = &row->rules[i];
+		u64 val = unwind_cursor__word(c, cfa + rule->offset);
+
+		c->regs[rule->reg] = rule->deref ?
+				     c->task->read_stack(c->task, val, c->arch->word_size) :
+				     unwind_known(val);
+	}
+	return c->regs[row->ra_reg];
+}
+
 /* These three move the registers to the caller, and return its PC. */
 struct unwind_value unwind_cursor__apply(struct unwind_cursor *c, const struct cfi_row *row)
 {
@@ -55,6 +72,9 @@ struct unwind_value unwind_cursor__apply(struct unwind_cursor *c, const struct c
 
 	if (row->root)
 		return unwind_lost(UNWIND_END_ROOT);
+
+	if (row->is_plain && c->regs[row->cfa.base].known && !c->interrupted)
+		return apply_plain(c, row);
 
 	/* A register that cannot be recovered only matters once it is needed. */
 	c->regs[UNWIND_REG_CFA] = cfi_rule__eval(&row->cfa, row, c);

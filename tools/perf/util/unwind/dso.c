@@ -194,6 +194,25 @@ struct unwind_file *map__unwind_file(struct map *map)
 	return file && file->elf ? file : NULL;
 }
 
+/* Make @fd the file of @dso, which has none yet. Return whether it can be used. */
+bool dso__set_unwind_file(struct dso *dso, int fd)
+{
+	struct unwind_file *file = zalloc(sizeof(*file));
+	Elf *elf = file ? unwind_elf__open(fd) : NULL;
+
+	if (!elf || unwind_elf__is_truncated(elf)) {
+		elf_end(elf);
+		free(file);
+		return false;
+	}
+
+	file->path = strdup(dso__long_name(dso));
+	file->open_debug_frame = open_debug_frame;
+	unwind_file__init(file, elf);
+	dso__data(dso)->unwind_file = file;
+	return true;
+}
+
 /* If the file of @map was looked for in vain, say so, once. */
 void map__warn_no_unwind_file(struct map *map)
 {

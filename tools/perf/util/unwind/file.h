@@ -140,11 +140,15 @@ void unwind_file__delete(struct unwind_file *file);
 
 struct unwind_file *map__unwind_file(struct map *map);
 void map__warn_no_unwind_file(struct map *map);
+bool dso__set_unwind_file(struct dso *dso, int fd);
+void thread__pin_file(struct thread *thread, struct map *map);
 struct map *thread__find_remapped_text(struct thread *thread, struct map *anon);
 #else
 static inline void unwind_file__read_symbols(struct unwind_file *file __maybe_unused) {}
 static inline void unwind_file__delete(struct unwind_file *file __maybe_unused) {}
 static inline void map__warn_no_unwind_file(struct map *map __maybe_unused) {}
+static inline void thread__pin_file(struct thread *thread __maybe_unused,
+				    struct map *map __maybe_unused) {}
 
 static inline struct unwind_file *map__unwind_file(struct map *map __maybe_unused)
 {

@@ -19,6 +19,7 @@
 #include "go.h"
 #include "precise.h"
 #include "sample.h"
+#include "stored.h"
 #include "symbol.h"
 #include "symbol_conf.h"
 #include "thread.h"
@@ -310,6 +311,10 @@ static unsigned int move_in_user(struct unwind_chain *chain, struct edit *edit)
 	decoded = chain->task.find_code(&chain->task, leaf.ip, &leaf.code) &&
 		  unwind_x86__decode(leaf.code.file, leaf.code.addr, &insn, NULL);
 
+	/* Without kernel frames, nothing else shows that it has got there. */
+	if (decoded && insn.flow == X86_FLOW_SYSCALL && evsel->core.attr.exclude_callchain_kernel)
+		in_kernel = true;
+
 	if (decoded && in_kernel && insn.flow == X86_FLOW_SYSCALL)
 		near = true;
 	else
@@ -356,6 +361,9 @@ struct ip_callchain *sample__move_callchain(struct perf_sample *sample, struct t
 	unsigned int done = 0;
 	struct unwind_chain chain;
 	struct edit edit = {};
+
+	if (old && sample->unwind.is_stored)
+		return sample__stored_kernel_chain(sample);
 
 	if (!old || unwind_from_interrupt || !sample->ip || !sample__is_precise(sample))
 		return NULL;

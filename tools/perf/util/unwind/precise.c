@@ -19,6 +19,7 @@
 #include "maps.h"
 #include "util/perf_regs.h"
 #include "sample.h"
+#include "stored.h"
 #include "symbol.h"
 #include "thread.h"
 #include "unwind.h"
@@ -81,10 +82,18 @@ bool sample__regs_may_be_stale(struct perf_sample *sample, struct thread *thread
 	       machine->precise_regs_source == REGS_SOURCE_RECORD;
 }
 
-static bool first_frame(struct perf_sample *sample, struct thread *thread, u64 *ip, u8 *cpumode)
+/* Where the chain starts as it was recorded. */
+bool sample__first_frame(struct perf_sample *sample, struct thread *thread, u64 *ip, u8 *cpumode)
 {
 	const struct perf_event_attr *attr = &sample->evsel->core.attr;
 	const struct ip_callchain *chain = sample->callchain;
+
+	if (sample->unwind.is_stored) {
+		*ip = sample->unwind.stored[STORED_FIRST_IP];
+		*cpumode = sample->unwind.stored[STORED_STATUS] & STORED_FIRST_IN_KERNEL ?
+			   PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+		return *ip;
+	}
 
 	/* The frames that would have come first were not asked for. */
 	if (sample->cpumode != PERF_RECORD_MISC_USER &&
@@ -118,7 +127,7 @@ enum skid sample__skid(struct perf_sample *sample, const struct addr_location *a
 	u8 cpumode;
 	u64 ip;
 
-	if (!first_frame(sample, al->thread, &ip, &cpumode))
+	if (!sample__first_frame(sample, al->thread, &ip, &cpumode))
 		return SKID_NO_CHAIN;
 	if (ip == sample->ip)
 		return SKID_SAME_FUNCTION;
@@ -138,27 +147,29 @@ enum skid sample__skid(struct perf_sample *sample, const struct addr_location *a
  * Is this from IBS, or from PEBS before it became adaptive? Those give a sample
  * neither the LBR nor, unless the interrupt's are asked for too, user registers.
  */
-bool sample__record_is_small(const struct perf_sample *sample)
+void evsel__set_record_size(struct evsel *evsel, const char *cpuid, const char *pmu_name)
 {
 	static const char * const names[] = {
 		"core2", "nehalem", "westmere", "sandybridge", "ivybridge", "haswell", "broadwell",
 		"skylake", "knights-landing", "bonnell", "silvermont", "goldmont", "goldmont_plus",
 	};
-	struct evsel *evsel = sample->evsel;
-	struct perf_env *env;
-	const char *name;
 
-	if (evsel->record_is_known)
-		return evsel->record_is_small;
-
-	env = evsel__env(evsel);
 	evsel->record_is_known = true;
-	evsel->record_is_small = env && env->cpuid && (strstarts(env->cpuid, "AuthenticAMD") ||
-						       strstarts(env->cpuid, "HygonGenuine"));
+	evsel->record_is_small = cpuid && (strstarts(cpuid, "AuthenticAMD") ||
+					   strstarts(cpuid, "HygonGenuine"));
 
-	name = env ? perf_env__find_pmu_cap(env, "cpu", "pmu_name") : NULL;
-	for (size_t i = 0; name && i < ARRAY_SIZE(names); i++)
-		evsel->record_is_small |= !strcmp(name, names[i]);
+	for (size_t i = 0; pmu_name && i < ARRAY_SIZE(names); i++)
+		evsel->record_is_small |= !strcmp(pmu_name, names[i]);
+}
+
+bool sample__record_is_small(const struct perf_sample *sample)
+{
+	struct evsel *evsel = sample->evsel;
+	struct perf_env *env = evsel->record_is_known ? NULL : evsel__env(evsel);
+
+	if (env)
+		evsel__set_record_size(evsel, env->cpuid,
+				       perf_env__find_pmu_cap(env, "cpu", "pmu_name"));
 	return evsel->record_is_small;
 }
 
@@ -212,6 +223,7 @@ bool sample__instants(struct perf_sample *sample, struct thread *thread,
 		.sampled	= sample->ip,
 		.exact		= sample->misc & PERF_RECORD_MISC_EXACT_IP,
 		.in_kernel	= first_kernel_ip(sample) || status->was_in_kernel,
+		.may_be_in_kernel = sample->evsel->core.attr.exclude_callchain_kernel,
 		.stale		= source == REGS_SOURCE_RECORD ||
 				  (source == REGS_SOURCE_MAYBE_RECORD && suspect),
 		.can_judge_skid	= status->nr_fp_chain,

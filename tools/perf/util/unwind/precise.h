@@ -12,6 +12,7 @@
 #include <linux/types.h>
 
 struct addr_location;
+struct evsel;
 struct perf_sample;
 struct thread;
 
@@ -35,6 +36,7 @@ enum skid {
 	SKID_NR,
 };
 
+bool sample__first_frame(struct perf_sample *sample, struct thread *thread, u64 *ip, u8 *cpumode);
 enum skid sample__skid(struct perf_sample *sample, const struct addr_location *al);
 
 /* What was done to the chain of a precise sample. */
@@ -72,6 +74,7 @@ static inline bool unwind_skid__is_short(const struct unwind_skid *skid)
  * @interrupted: The user IP at the interrupt, or 0 if it is not known.
  * @exact: The instruction at @sampled had been executed when the record was made.
  * @in_kernel: The interrupt came in the kernel.
+ * @may_be_in_kernel: The sample would not show that, for it has no kernel frames.
  * @stale: The IP in the registers is @sampled, whatever instant the others are of.
  * @regs_are_late: The others are known to be the interrupt's.
  * @can_judge_skid: The recording has the interrupt's IP for samples like this one.
@@ -83,6 +86,7 @@ struct unwind_instants {
 	u64			interrupted;
 	bool			exact;
 	bool			in_kernel;
+	bool			may_be_in_kernel;
 	bool			stale;
 	bool			regs_are_late;
 	bool			can_judge_skid;
@@ -92,6 +96,7 @@ struct unwind_instants {
 
 bool sample__instants(struct perf_sample *sample, struct thread *thread,
 		      struct unwind_instants *at);
+void evsel__set_record_size(struct evsel *evsel, const char *cpuid, const char *pmu_name);
 bool sample__record_is_small(const struct perf_sample *sample);
 bool sample__entry_is_stale(struct perf_sample *sample, struct thread *thread);
 bool sample__entry_may_be_stale(struct perf_sample *sample, struct thread *thread);

@@ -10,6 +10,7 @@ struct perf_sample;
 struct thread;
 
 /* Why a user call chain ends. Documentation/unwind-reasons.txt explains each. */
+/* The numbers are stored in files, so a new reason goes behind the last. */
 enum unwind_reason {
 	/* The sample has not been unwound. */
 	UNWIND_REASON_NONE,

@@ -78,6 +78,8 @@ struct map *thread__find_remapped_text(struct thread *thread, struct map *anon)
 	for (size_t i = 0; i < ARRAY_SIZE(probes) && !map; i++) {
 		struct map *near = maps__find(thread__maps(thread), probes[i]);
 
+		if (near && (map__prot(near) & PROT_EXEC))
+			thread__pin_file(thread, near);
 		if (near)
 			map = map_like(near, probes[i], anon);
 		map__put(near);

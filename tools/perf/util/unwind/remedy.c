@@ -4,12 +4,15 @@
 
 #include <string.h>
 
+#include <linux/bitfield.h>
+
 #include "evsel.h"
 #include "map.h"
 #include "maps.h"
 #include "util/perf_regs.h"
 #include "runtime.h"
 #include "sample.h"
+#include "stored.h"
 #include "thread.h"
 
 static const char * const remedies[UNWIND_REASON_NR] = {
@@ -55,11 +58,15 @@ static const char * const remedies[UNWIND_REASON_NR] = {
 };
 
 /* How deep the stack is cannot be known, but it does not go beyond its map. */
-static u64 stack_size_limit(struct perf_sample *sample, struct thread *thread)
+u64 sample__stack_limit(struct perf_sample *sample, struct thread *thread)
 {
 	u16 e_machine = thread__e_machine(thread, /*machine=*/NULL, /*e_flags=*/NULL);
 	u64 sp, size = 4 * sample->user_stack.capacity;
 	struct map *map = NULL;
+
+	if (sample->unwind.is_stored)
+		return FIELD_GET(STORED_STACK_PAGES, sample->unwind.stored[STORED_STATUS]) *
+		       STORED_PAGE_SIZE;
 
 	if (!perf_reg_value(&sp, sample->user_regs, perf_arch_reg_sp(e_machine)))
 		map = maps__find(thread__maps(thread), sp);
@@ -76,7 +83,7 @@ void unwind_clues__add(struct unwind_clues *clues, struct perf_sample *sample,
 	enum unwind_reason reason = sample->unwind.reason;
 
 	if (reason == UNWIND_REASON_DUMP_FULL) {
-		u64 step = (stack_size_limit(sample, thread) - 1) / DUMP_SIZE_STEP;
+		u64 step = (sample__stack_limit(sample, thread) - 1) / DUMP_SIZE_STEP;
 
 		clues->dump_sizes[min_t(u64, step, NR_DUMP_SIZES)]++;
 	}

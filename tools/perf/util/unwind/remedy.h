@@ -30,6 +30,7 @@ struct unwind_clues {
 	bool		in_plain_code[UNWIND_REASON_NR];
 };
 
+u64 sample__stack_limit(struct perf_sample *sample, struct thread *thread);
 void unwind_clues__add(struct unwind_clues *clues, struct perf_sample *sample,
 		       struct thread *thread);
 void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason reason, FILE *fp);

@@ -23,6 +23,7 @@
 #include "precise.h"
 #include "remedy.h"
 #include "sample.h"
+#include "stored.h"
 #include "tally.h"
 #include "thread.h"
 #include "unwind.h"
@@ -230,6 +231,9 @@ int unwind_stats__add(struct unwind_stats *stats, struct perf_sample *sample,
 	event->at_interrupt += !!(sample->unwind.done & UNWIND_AT_INTERRUPT);
 	event->vague += !!(sample->unwind.done & UNWIND_VAGUE);
 	event->has_tails |= !!sample->unwind.nr_fp_chain;
+	event->has_tails |= !!(sample->unwind.stored[STORED_STATUS] & STORED_HAD_TAIL);
+	if (sample->unwind.is_stored && sample__is_precise(sample))
+		event->regs_source = maps__machine(thread__maps(al->thread))->precise_regs_source;
 	event->no_caller += !!(sample->unwind.done & UNWIND_NO_CALLER);
 
 	if (!ret && sample__has_user_stack(sample) &&

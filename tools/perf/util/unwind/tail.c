@@ -27,6 +27,7 @@
 #define TAIL_PADDING	0
 #define TAIL_FP_CHAIN	1
 #define TAIL_STACK_TOP	2
+#define TAIL_STORED	3
 
 #define tail_header(kind, nr)	((u64)TAIL_MAGIC << 32 | (kind) << 16 | (nr))
 
@@ -232,11 +233,22 @@ int perf_mmap__push_with_tails(struct mmap *map, struct evlist *evlist, void *to
 	return ret;
 }
 
+/* Write the tail of a sample that has been unwound. Return its end. */
+u64 *unwind_tail__put_stored(u64 *to, const u64 *words, size_t nr)
+{
+	while (nr > 1 && !words[nr - 1])
+		nr--;
+
+	*to = tail_header(TAIL_STORED, nr);
+	return mempcpy(to + 1, words, nr * sizeof(u64));
+}
+
 /* Read what lies between the last field of a sample and its end. */
 void perf_sample__parse_tail(struct perf_sample *sample, const void *start, const void *end)
 {
 	const u64 *word = start, *last = start + round_down(end - start, sizeof(u64));
 
+	sample->unwind.tail = word;
 	while (word < last && *word >> 32 == TAIL_MAGIC) {
 		u16 kind = *word >> 16, nr = *word;
 
@@ -250,6 +262,11 @@ void perf_sample__parse_tail(struct perf_sample *sample, const void *start, cons
 		if (kind == TAIL_STACK_TOP) {
 			sample->unwind.stack_top = word;
 			sample->unwind.nr_stack_top = nr;
+		}
+		if (kind == TAIL_STORED && nr) {
+			sample->unwind.is_stored = true;
+			memcpy(sample->unwind.stored, word,
+			       min(nr * sizeof(u64), sizeof(sample->unwind.stored)));
 		}
 		word += nr;
 	}

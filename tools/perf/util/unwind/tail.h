@@ -20,6 +20,7 @@ void evlist__hide_tails(struct evlist *evlist);
 int perf_mmap__push_with_tails(struct mmap *map, struct evlist *evlist, void *to,
 			       mmap_push_t *push);
 
+u64 *unwind_tail__put_stored(u64 *to, const u64 *words, size_t nr);
 void perf_sample__parse_tail(struct perf_sample *sample, const void *start, const void *end);
 
 #endif /* __PERF_UNWIND_TAIL_H */

@@ -56,6 +56,8 @@ static struct chain_map *find_map(struct unwind_chain *chain, u64 ip)
 		return NULL;
 	}
 
+	thread__pin_file(chain->thread, map);
+
 	chain->maps = maps;
 	maps += chain->nr_maps++;
 	*maps = (struct chain_map){ map, map__unwind_file(map), is_generated(map) };

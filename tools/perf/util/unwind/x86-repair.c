@@ -343,7 +343,10 @@ unsigned int unwind_x86__walk_precise(struct unwind_cursor *c, const struct unwi
 	decoded = find_frame(c->task, at->sampled, &leaf) &&
 		  unwind_x86__decode(leaf.code.file, leaf.code.addr, &insn, NULL);
 
-	if (decoded && at->in_kernel && insn.flow == X86_FLOW_SYSCALL) {
+	if (decoded && (at->in_kernel || at->may_be_in_kernel) && insn.flow == X86_FLOW_SYSCALL) {
+		/* In the kernel, the user chain may be that of an earlier entry. */
+		if (at->stale)
+			ip = 0;
 		near = at->stale || ip == ip_behind(&leaf, &insn);
 	} else if (!at->exact && ip == at->sampled) {
 		/* Without an exact IP, the sample has that of the next instruction. */

@@ -1,0 +1,242 @@
+# SPDX-License-Identifier: GPL-2.0
+"""`perf record --unwind` and `perf inject --unwind`."""
+import ctypes
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import Stats, need_recording, run, succeed
+
+from precise.bench.unwind_workloads import ENVIRONMENT, SOURCES
+from precise.build import perf
+from precise.host.system import need, need_32_bit, output
+
+PROGRAMS = {
+    "g++": f"g++ -O2 -S {SOURCES}/templates.cc -o /dev/null",
+    "python": f"/usr/bin/python3 {SOURCES}/interpreter.py",
+    "openssl": "openssl speed -seconds 1 rsa2048",
+    "bash": "bash -c 'f() { (($1 < 2)) || { f $(($1 - 1)); f $(($1 - 2)); }; }; f 24'",
+}
+RECORD = "perf record --no-bpf-event -e cpu-clock -F 999 -o perf.data"
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WALL = 17, 0x4206, 0x4207, 0x40000000
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Run a script beside `spin`, which works for as many milliseconds as it is told."""
+    need_recording()
+    need_32_bit()
+    for name, pad, bits in (("spin", 16, 64), ("other", 400, 64), ("spin32", 16, 32)):
+        output("gcc", "-O2", f"-DPAD={pad}", f"-m{bits}", SOURCES / "spin.c", "-o", tmp_path / name)
+
+    def shell(script, status=0):
+        done = run(perf.build(), "bash", "-ec", script, cwd=tmp_path)
+        assert done.returncode == status, done.stderr
+        return done.stderr
+    return shell
+
+
+def script(data, *options, stock=False):
+    return succeed(perf.build(stock=stock), "script", "-i", data, "--no-inline", *options,
+                   cwd=data.parent).stdout
+
+
+def check_spin(data, samples=100):
+    """Stock perf shows the whole chain, and the file has no dumps."""
+    chains = script(data, "-F", "ip,sym", stock=True)
+    leaves = len(re.findall(r" leaf\n", chains))
+    whole = re.findall(r" leaf\n.* middle\n.* main\n.*\n.*\n.* _start\n", chains)
+    assert len(whole) == leaves >= samples
+    assert not re.search(r"ustack: size [1-9]", script(data, "-D", stock=True))
+
+
+def lost(data):
+    return re.findall(r"LOST.*", succeed(perf.build(), "report", "-fi", data, "--stats",
+                                         cwd=data.parent).stdout)
+
+
+@pytest.mark.parametrize("name", ["g++", "python"])
+def test_file_is_twenty_times_smaller_and_has_the_same_chains(name, shell, tmp_path):
+    shell(f"{RECORD} --call-graph dwarf -m 16M -o dumps {PROGRAMS[name]}\n"
+          f"{RECORD} --unwind -o live {PROGRAMS[name]}\n"
+          "perf inject --unwind -i dumps -o injected")
+    dumps, live, injected = (tmp_path / name for name in ("dumps", "live", "injected"))
+    before, after = (file.stat().st_size / Stats(perf.build(), file).counts.total()
+                     for file in (dumps, live))
+    print(f"{before / after:.1f} times smaller")
+    assert before / after >= 20 and dumps.stat().st_size / injected.stat().st_size >= 20
+
+    for options in (("-F", "+unwind", "--mark-truncated", "--inline"),
+                    ("-F", "+unwind", "--max-stack", "5")):
+        assert script(injected, *options) == script(dumps, *options)
+    assert Stats(perf.build(), injected).text == Stats(perf.build(), dumps).text
+    deep = ("--max-stack", "4096")
+    assert script(live, *deep, stock=True) == script(live, *deep)
+
+
+def test_each_chain_equals_that_of_the_same_sample_unwound_afterwards(shell, tmp_path):
+    """Two perfs that sample every page fault take their samples at the same instants."""
+    faults = "perf record --no-bpf-event -e page-faults:u -c 1 -m 256M"
+    shell(f"{faults} --call-graph dwarf,65528 -o dumps -- {faults} --unwind -o live -- "
+          "/usr/bin/python3 -c 'import asyncio, json, unittest'")
+    live, dumps = (script(tmp_path / name, "--comms", "python3", "-F", "ip,sym,dso,unwind",
+                          "--max-stack", "4096").split("\n\n") for name in ("live", "dumps"))
+    assert live == dumps and len(live) > 1500 and len({*live}) > 300
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_unprivileged_user_gets_whole_stacks_on_every_core(name):
+    need("g++", "openssl")
+    with tempfile.TemporaryDirectory() as directory:
+        home = Path(directory)
+        home.chmod(0o777)
+        shutil.copytree(SOURCES, home, dirs_exist_ok=True, copy_function=shutil.copy)
+        home.chmod(0o777)
+        user = "setpriv --reuid=65534 --regid=65534 --clear-groups" * (not os.geteuid())
+        copies = f"{PROGRAMS[name].replace(str(SOURCES), '.')} & " * os.cpu_count() + "wait"
+        done = run(Path(shutil.copy(perf.build(), home)), *user.split(), *RECORD.split(),
+                   "--unwind", "sh", "-c", copies, cwd=home)
+        assert done.returncode == 0 and "behind" not in done.stderr, done.stderr
+        stats = Stats(perf.build(), home / "perf.data", "-f", "--max-stack", "4096")
+        print(stats.text)
+        assert "(dwarf,65528)" in stats.text and stats.share("complete") >= 0.995
+        assert not lost(home / "perf.data")
+
+
+CONTAINER = """unshare --mount sh -ec '
+    mkdir root; mount -t tmpfs none root; cp spin root/program
+    for library in $(ldd spin | grep -o "/[^ ]*"); do cp --parents $library root; done
+    mkdir root/old; cd root; pivot_root . old; exec /program 400'"""
+MODES = {
+    "-a": "{record} -a ./spin 400",
+    "-p": "./spin 700 & sleep 0.1; {record} -p $!",
+    "-t": "./spin 700 & sleep 0.1; {record} --per-thread -t $!",
+    "pipe": "{record} -o - ./spin 400 | cat >perf.data",
+    "-z": "{record} -z ./spin 400",
+    "-g": "{record} -g ./spin 400",
+    "two events": "{record} -e page-faults/call-graph=no/ ./spin 400",
+    "short processes": "{record} sh -c 'for i in $(seq 150); do ./spin 3; done'",
+    "32-bit": "{record} sh -c './spin32 300; ./spin 300'",
+    "container": "{record} " + CONTAINER,
+    "deleted": "{record} sh -c './spin 400 & sleep 0.01; rm spin; wait'",
+    "rebuilt": "{record} sh -c './spin 300 & sleep 0.01; mv other spin; ./spin 300; wait'",
+    "overwritten": "{record} sh -c './spin 300; cp other spin; ./spin 300; : >spin'",
+    "Ctrl-C": "timeout --foreground -s INT 1.5 {record} ./spin 60000 || [ $? = 124 ]",
+    "inject, pipes": "{dumps} -o - ./spin 400 | perf inject --unwind | cat >perf.data",
+    "inject, -z": "{dumps} -z -o z ./spin 400; perf inject --unwind -i z -o perf.data",
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_works_with(mode, shell, tmp_path):
+    # Another test's program may be gone before perf can see it.
+    keep = " --unwind-keep=none" * (mode == "-a")
+    shell(MODES[mode].format(record=f"{RECORD} --unwind{keep}",
+                             dumps=f"{RECORD} --call-graph dwarf"))
+    if mode == "-a":
+        text = script(tmp_path / "perf.data", "--comms", "spin", "-F", "ip,sym", stock=True)
+        assert len(re.findall(r" leaf\n.* middle\n.* main\n", text)) > 100
+    else:
+        check_spin(tmp_path / "perf.data", 400 if mode in ("32-bit", "rebuilt") else 100)
+
+
+def test_each_switched_file_stands_alone(shell, tmp_path):
+    shell(f"{RECORD} --unwind --switch-output=1s ./spin 2500")
+    files = sorted(tmp_path.glob("perf.data.*"))
+    assert len(files) >= 3
+    for file in files[:-1]:
+        check_spin(file)
+
+
+@pytest.mark.parametrize("options, reason", [
+    ("--threads", "one stream"), ("--aio", "one stream"), ("--overwrite", "not known in time"),
+    ("--tail-synthesize", "not known in time"), ("-e task-clock/overwrite/", "too late"),
+    ("--call-graph fp", "implies --call-graph dwarf"), ("--no-timestamp", "time stamps"),
+    ("--kernel-callchains", "nothing to unwind"), ("--unwind-keep=some", "takes 'missing'")])
+def test_what_cannot_work_is_refused_before_the_old_file_is_touched(options, reason, shell,
+                                                                    tmp_path):
+    assert reason in shell(f"echo old >perf.data; ! {RECORD} --unwind {options} ./spin 1")
+    assert (tmp_path / "perf.data").read_text() == "old\n"
+
+
+@pytest.mark.parametrize("keep, reason", [("missing", "complete"),
+                                          ("none", "binary missing or changed")])
+def test_sample_keeps_its_dump_until_the_file_is_there(keep, reason, shell, tmp_path):
+    shell(f"{RECORD} -N --call-graph dwarf -o dumps ./spin 400; mv spin away\n"
+          f"perf inject --unwind --unwind-keep={keep} -i dumps -o perf.data\n"
+          "perf buildid-cache --add away")
+    assert Stats(perf.build(), tmp_path / "perf.data").share(reason) > 0.95
+
+
+def start(directory, *arguments):
+    """Return a running perf record, and the ID of its unwinder's thread."""
+    recorder = subprocess.Popen([perf.build(), *RECORD.split()[1:], "--unwind", *arguments],
+                                cwd=directory, env={**os.environ, **ENVIRONMENT, "HOME": directory},
+                                stderr=subprocess.PIPE, text=True)
+    while len(threads := os.listdir(f"/proc/{recorder.pid}/task")) < 2:
+        assert recorder.poll() is None
+        time.sleep(0.01)
+    return recorder, max(map(int, threads))
+
+
+def megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1024
+
+
+def test_stalled_unwinder_costs_neither_samples_nor_memory(shell, tmp_path):
+    output("gcc", "-O2", "-DPAD=40000", SOURCES / "spin.c", "-o", tmp_path / "spin")
+    recorder, unwinder = start(tmp_path, "-F", "2000", "-m", "128M", "./spin", "60000")
+    ptrace = ctypes.CDLL(None).ptrace
+    time.sleep(0.5)
+    assert ptrace(PTRACE_SEIZE, unwinder, 0, 0) == ptrace(PTRACE_INTERRUPT, unwinder, 0, 0) == 0
+    os.waitpid(unwinder, WALL)
+    deadline = time.monotonic() + 40
+    while (tmp_path / "perf.data").stat().st_size < 150e6 and time.monotonic() < deadline:
+        time.sleep(0.1)
+    used = megabytes(recorder)
+    ptrace(PTRACE_DETACH, unwinder, 0, 0)
+    recorder.send_signal(signal.SIGINT)
+
+    late = re.search(r"fell behind, so (\d+) samples", recorder.communicate()[1])
+    assert int(late[1]) > 3000 and used < 100 and not lost(tmp_path / "perf.data")
+    assert Stats(perf.build(), tmp_path / "perf.data").share("complete") > 0.99
+    times = [*map(float, re.findall(r"([\d.]+):", script(tmp_path / "perf.data", "-F", "time")))]
+    assert times == sorted(times)
+
+
+def test_memory_does_not_grow_with_the_processes_and_files_that_have_gone(shell, tmp_path):
+    (tmp_path / "churn.py").write_text(
+        "import itertools, mmap, os\n"
+        "for n in itertools.count():\n"
+        "    if not os.fork():\n"
+        "        for i in range(20):\n"
+        "            os.ftruncate(file := os.memfd_create(f'{n}-{i}'), 1)\n"
+        "            mmap.mmap(file, 1)\n"
+        "        os._exit(0)\n"
+        "    os.wait()\n"
+        "    if n % 500 == 0:\n"
+        "        open(f'done-{n}', 'w').close()\n")
+    recorder, _ = start(tmp_path, "/usr/bin/python3", "churn.py")
+    used = Counter()
+    for processes in (500, 3000):
+        while not (tmp_path / f"done-{processes}").exists():
+            assert recorder.poll() is None
+            time.sleep(0.05)
+        used[processes] = megabytes(recorder)
+    recorder.send_signal(signal.SIGINT)
+    recorder.communicate()
+    assert used[3000] < used[500] + 8, used
+
+
+def test_full_disk_is_a_clear_error(shell):
+    assert "No space left on device" in shell(
+        "mkdir small; ! unshare --mount sh -c 'mount -t tmpfs -o size=64k none small; "
+        f"{RECORD} --unwind -o small/perf.data ./spin 20000'")

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: GPL-2.0
+/* For commands that build large trees of small objects, and keep them to the end. */
+#include "heap.h"
+
+#include <malloc.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <linux/compiler.h>
+#include <linux/kernel.h>
+
+#include "debug.h"
+
+#define HUGE_PAGE	(2UL << 20)
+/* Address space only: a page is allocated when it is first touched. */
+#define HEAP_STEP	(256 << 20)
+
+/* Have glibc grow its heap at once, so that there is a range to give the advice for. */
+void heap__use_huge_pages(void)
+{
+#if defined(__GLIBC__) && defined(MADV_HUGEPAGE) && __SIZEOF_POINTER__ == 8
+	uintptr_t start = round_up((uintptr_t)sbrk(0), HUGE_PAGE), end;
+	void *block;
+
+	mallopt(M_MMAP_THRESHOLD, 2 * HUGE_PAGE);
+	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_STEP);
+	mallopt(M_TOP_PAD, HEAP_STEP);
+	block = malloc(HUGE_PAGE / 2);
+	OPTIMIZER_HIDE_VAR(block);
+	end = (uintptr_t)sbrk(0);
+	if (end > start)
+		madvise((void *)start, end - start, MADV_HUGEPAGE);
+	free(block);
+#endif
+}
+
+/* It takes time, and only helps whoever looks for leaks: with a sanitizer, or with -v. */
+bool heap__must_free_at_exit(void)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(ADDRESS_SANITIZER) || defined(LEAK_SANITIZER)
+	return true;
+#else
+	return verbose > 0;
+#endif
+}
