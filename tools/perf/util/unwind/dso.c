@@ -14,6 +14,7 @@
 #include "build-id.h"
 #include "compress.h"
 #include "debug.h"
+#include "debuginfod.h"
 #include "dso.h"
 #include "file.h"
 #include "map.h"
@@ -169,6 +170,14 @@ static void find_file(struct unwind_file *file, struct dso *dso)
 		free(in_chroot);
 	}
 	nsinfo__mountns_exit(&nsc);
+
+	if (!file->elf) {
+		char *fetched = dso__debuginfod_fetch(dso, /*debug_info=*/false);
+
+		if (fetched)
+			try_path(file, dso, fetched);
+		free(fetched);
+	}
 }
 
 /* The file that was mapped at @map when it was recorded, or NULL. */

@@ -64,6 +64,19 @@ int sample__fprintf_unwind(const struct perf_sample *sample, struct thread *thre
 	return printed;
 }
 
+/* For a precise sample, the instant that its chain is of. Otherwise NULL. */
+const char *sample__chain_instant(const struct perf_sample *sample)
+{
+	if (!sample->unwind.done)
+		return NULL;
+	return sample->unwind.done & UNWIND_AT_SAMPLE ? "sample" : "interrupt";
+}
+
+bool sample__is_complete_by_guess(const struct perf_sample *sample)
+{
+	return sample->unwind.reason == UNWIND_REASON_COMPLETE && sample->unwind.ip;
+}
+
 /* Print what was done to the chain of a precise sample, if anything. */
 int sample__fprintf_done(const struct perf_sample *sample, FILE *fp)
 {

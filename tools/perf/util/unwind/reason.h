@@ -38,6 +38,8 @@ void sample__explain_fp_callchain(struct perf_sample *sample, struct thread *thr
 
 const char *unwind_reason__name(enum unwind_reason reason);
 bool sample__has_user_stack(const struct perf_sample *sample);
+const char *sample__chain_instant(const struct perf_sample *sample);
+bool sample__is_complete_by_guess(const struct perf_sample *sample);
 int sample__fprintf_unwind(const struct perf_sample *sample, struct thread *thread, FILE *fp);
 int sample__fprintf_done(const struct perf_sample *sample, FILE *fp);
 

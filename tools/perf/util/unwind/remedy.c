@@ -177,3 +177,21 @@ void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason 
 			 "Install its debug symbols to tell.";
 	print(remedy, &is_first, fp);
 }
+
+/* Turn what unwind_clues__fprintf() has printed into one line, without its label. */
+void unwind_remedy__join_lines(char *text)
+{
+	const char *from = strchr(text, ':');
+	char *to = text;
+
+	for (from = from ? from + 1 : ""; *(from += strspn(from, " \n"));) {
+		size_t length = strcspn(from, "\n");
+
+		if (to != text)
+			*to++ = ' ';
+		memmove(to, from, length);
+		to += length;
+		from += length;
+	}
+	*to = '\0';
+}

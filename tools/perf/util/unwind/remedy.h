@@ -34,5 +34,6 @@ u64 sample__stack_limit(struct perf_sample *sample, struct thread *thread);
 void unwind_clues__add(struct unwind_clues *clues, struct perf_sample *sample,
 		       struct thread *thread);
 void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason reason, FILE *fp);
+void unwind_remedy__join_lines(char *text);
 
 #endif /* __PERF_UNWIND_REMEDY_H */

@@ -17,6 +17,7 @@
 #include "dso.h"
 #include "evsel.h"
 #include "hashmap.h"
+#include "json-string.h"
 #include "machine.h"
 #include "map.h"
 #include "maps.h"
@@ -389,4 +390,99 @@ int unwind_stats__fprintf(struct unwind_stats *stats, FILE *fp)
 		event_stats__fprintf(event, fp);
 	}
 	return tables;
+}
+
+static void print_json_reason(struct event_stats *event, int reason, FILE *fp)
+{
+	const char *comma = "";
+	struct library *library;
+	char *remedy = NULL;
+	size_t size;
+	FILE *text;
+
+	json__fputs(unwind_reason__name(reason), fp);
+	fprintf(fp, ": {\"stacks\": %" PRIu64 ", \"files\": {", event->tally.reasons[reason]);
+
+	list_sort(&reason, &event->libraries, library__cmp);
+	list_for_each_entry(library, &event->libraries, node) {
+		if (!library->reasons[reason])
+			break;
+		fputs(comma, fp);
+		json__fputs(library->name, fp);
+		fprintf(fp, ": %" PRIu64, library->reasons[reason]);
+		comma = ", ";
+	}
+
+	text = *comma ? open_memstream(&remedy, &size) : NULL;
+	if (text) {
+		unwind_clues__fprintf(&event->clues, reason, text);
+		fclose(text);
+		unwind_remedy__join_lines(remedy);
+	}
+	fputs("}, \"remedy\": ", fp);
+	json__fputs(remedy, fp);
+	fputc('}', fp);
+	free(remedy);
+}
+
+static void print_json_precise(const struct event_stats *event, FILE *fp)
+{
+	static const char * const verdicts[] = {
+		[REGS_SOURCE_UNKNOWN]		= "unknown",
+		[REGS_SOURCE_MAYBE_RECORD]	= "undecided",
+		[REGS_SOURCE_INTERRUPT]		= "not affected",
+		[REGS_SOURCE_RECORD]		= "affected",
+	};
+	const struct {
+		const char	*name;
+		u64		count;
+	} counts[] = {
+		{ "same_function",	event->skids[SKID_SAME_FUNCTION] },
+		{ "other_function",	event->skids[SKID_OTHER_FUNCTION] },
+		{ "no_symbol",		event->skids[SKID_NO_SYMBOL] },
+		{ "repaired",		event->repaired },
+		{ "at_sample",		event->at_sample },
+		{ "at_interrupt",	event->at_interrupt },
+		{ "call_site_unknown",	event->vague },
+		{ "caller_missing",	event->no_caller },
+	};
+
+	fprintf(fp, ",\n  \"precise\": {\"kernel\": \"%s\"", verdicts[event->regs_source]);
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+		fprintf(fp, ", \"%s\": %" PRIu64, counts[i].name, counts[i].count);
+	fputc('}', fp);
+}
+
+/* The same as one JSON object, which Documentation/perf-report.txt describes. */
+void unwind_stats__fprintf_json(struct unwind_stats *stats, FILE *fp)
+{
+	const char *comma = "";
+	struct event_stats *event;
+
+	fputs("{\"events\": [", fp);
+	list_for_each_entry(event, &stats->events, node) {
+		u64 precise = 0;
+
+		fprintf(fp, "%s\n {\"name\": ", comma);
+		json__fputs(evsel__name(event->evsel), fp);
+		fprintf(fp, ", \"samples\": %" PRIu64 ", \"stacks\": %" PRIu64, event->samples,
+			event->tally.stacks);
+		fprintf(fp, ", \"guessed\": %" PRIu64 ",\n  \"reasons\": {", event->guessed);
+
+		for (int reason = UNWIND_REASON_COMPLETE; reason < UNWIND_REASON_NR; reason++) {
+			if (reason != UNWIND_REASON_COMPLETE && !event->tally.reasons[reason])
+				continue;
+			fputs(reason == UNWIND_REASON_COMPLETE ? "\n   " : ",\n   ", fp);
+			print_json_reason(event, reason, fp);
+		}
+		fputc('}', fp);
+
+		for (int skid = 0; skid < SKID_NR; skid++)
+			precise += event->skids[skid];
+		if (precise)
+			print_json_precise(event, fp);
+		fputc('}', fp);
+		comma = ",";
+	}
+	fputs("\n]}\n", fp);
 }

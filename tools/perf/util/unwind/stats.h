@@ -13,5 +13,6 @@ void unwind_stats__delete(struct unwind_stats *stats);
 int unwind_stats__add(struct unwind_stats *stats, struct perf_sample *sample,
 		      struct addr_location *al);
 int unwind_stats__fprintf(struct unwind_stats *stats, FILE *fp);
+void unwind_stats__fprintf_json(struct unwind_stats *stats, FILE *fp);
 
 #endif /* __PERF_UNWIND_STATS_H */
