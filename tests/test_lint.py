@@ -53,7 +53,9 @@ def test_files_of_the_model_call_each_other_one_way():
 
 
 def test_shellcheck():
-    clean("shellcheck", ".ci/run", "scripts/install-python", "scripts/precise-perf")
+    clean("shellcheck", ".ci/run", "scripts/install-python", *(
+        f"packaging/{name}"
+        for name in ("install", "bundled-perf", "precise-perf", "precise-check")))
 
 
 @pytest.mark.parametrize("name", series.BASES)
@@ -71,7 +73,8 @@ def test_checkpatch_on_guest_programs():
     ignored = ("VOLATILE,MACRO_WITH_FLOW_CONTROL,MACRO_ARG_REUSE,EMBEDDED_FUNCTION_NAME,"
                "PREFER_DEFINED_ATTRIBUTE_MACRO,AVOID_EXTERNS")
     checkpatch("--ignore", ignored, "--file", *ROOT.glob("lab/guest/*"),
-               *ROOT.glob("lab/workloads/*"), *ROOT.glob("tests/**/*.[ch]"))
+               *ROOT.glob("lab/workloads/*"), *ROOT.glob("tests/**/*.[ch]"),
+               *ROOT.glob("packaging/*.c"))
 
 
 def test_qemus_checkpatch_on_the_model():

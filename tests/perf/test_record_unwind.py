@@ -116,8 +116,8 @@ CONTAINER = """unshare --mount sh -ec '
     mkdir root/old; cd root; pivot_root . old; exec /program 400'"""
 MODES = {
     "-a": "{record} -a ./spin 400",
-    "-p": "./spin 700 & sleep 0.1; {record} -p $!",
-    "-t": "./spin 700 & sleep 0.1; {record} --per-thread -t $!",
+    "-p": "./spin 60000 & {record} -p $! sleep 1; kill $!",
+    "-t": "./spin 60000 & {record} --per-thread -t $! sleep 1; kill $!",
     "pipe": "{record} -o - ./spin 400 | cat >perf.data",
     "-z": "{record} -z ./spin 400",
     "-g": "{record} -g ./spin 400",
@@ -128,7 +128,7 @@ MODES = {
     "deleted": "{record} sh -c './spin 400 & sleep 0.01; rm spin; wait'",
     "rebuilt": "{record} sh -c './spin 300 & sleep 0.01; mv other spin; ./spin 300; wait'",
     "overwritten": "{record} sh -c './spin 300; cp other spin; ./spin 300; : >spin'",
-    "Ctrl-C": "timeout --foreground -s INT 1.5 {record} ./spin 60000 || [ $? = 124 ]",
+    "Ctrl-C": "{record} sh -c './spin 400; kill -INT $PPID; exec ./spin 60000' || [ $? = 130 ]",
     "inject, pipes": "{dumps} -o - ./spin 400 | perf inject --unwind | cat >perf.data",
     "inject, -z": "{dumps} -z -o z ./spin 400; perf inject --unwind -i z -o perf.data",
 }
@@ -148,7 +148,7 @@ def test_works_with(mode, shell, tmp_path):
 
 
 def test_each_switched_file_stands_alone(shell, tmp_path):
-    shell(f"{RECORD} --unwind --switch-output=1s ./spin 2500")
+    shell(f"{RECORD} --unwind --switch-output=100K ./spin 2500")
     files = sorted(tmp_path.glob("perf.data.*"))
     assert len(files) >= 3
     for file in files[:-1]:

@@ -72,11 +72,12 @@ static u64 status_bits(const struct unwind_chain *chain, const struct machine *m
 	if (status->reason == UNWIND_REASON_DUMP_FULL)
 		pages = DIV_ROUND_UP(sample__stack_limit(chain->sample, chain->thread),
 				     STORED_PAGE_SIZE);
+	pages = min_t(u64, pages, UINT8_MAX);
 
 	return FIELD_PREP(STORED_REASON, status->reason) |
 	       FIELD_PREP(STORED_DONE, status->done) |
 	       FIELD_PREP(STORED_REGS_SOURCE, machine->precise_regs_source) |
-	       FIELD_PREP(STORED_STACK_PAGES, min_t(u64, pages, UINT8_MAX)) |
+	       FIELD_PREP(STORED_STACK_PAGES, pages) |
 	       (status->regs_lost ? STORED_REGS_LOST : 0) |
 	       (status->in_generated ? STORED_GENERATED : 0) |
 	       (status->nr_fp_chain ? STORED_HAD_TAIL : 0) |

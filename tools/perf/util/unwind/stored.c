@@ -50,7 +50,9 @@ int unwind_chain__load(struct unwind_chain *chain, int max_stack)
 	int nr = status->nr_user_frames;
 
 	/* A later perf may know more reasons. */
-	status->reason = min_t(u64, FIELD_GET(STORED_REASON, bits), UNWIND_REASON_UNKNOWN);
+	status->reason = FIELD_GET(STORED_REASON, bits);
+	if (status->reason >= UNWIND_REASON_NR)
+		status->reason = UNWIND_REASON_UNKNOWN;
 	status->ip = status->stored[STORED_IP];
 	status->done = FIELD_GET(STORED_DONE, bits);
 	status->regs_lost = bits & STORED_REGS_LOST;

@@ -3,6 +3,7 @@
 #include "tally.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include <linux/kernel.h>
 
@@ -57,6 +58,10 @@ void unwind_tally__warn(struct unwind_tally *tally, int max_stack)
 		  100.0 * incomplete / tally->stacks, unwind_reason__name(cause));
 
 	if (use_browser > 0) {
+		/* The window has to fit into 80 columns. */
+		strchr(text, ';')[1] = '\n';
+		strncat(text, "\n'perf report --sort unwind,sym' groups them by cause.",
+			sizeof(text) - strlen(text) - 1);
 		ui__warning("%s\n", text);
 	} else {
 		/* With a pager or 2>&1, don't land in the middle of a line. */

@@ -46,6 +46,26 @@ static void describe_pmu(struct unwind_tracker *tracker)
 	free(name);
 }
 
+/* The kernel's maps take a while to make, and only precise samples need them. */
+static struct machine *new_machine(struct evlist *evlist, struct perf_env *env)
+{
+	struct machine *machine;
+	struct evsel *evsel;
+
+	evlist__for_each_entry(evlist, evsel) {
+		if (evsel->core.attr.precise_ip && !evsel->core.attr.exclude_callchain_kernel)
+			return machine__new_host(env);
+	}
+
+	machine = malloc(sizeof(*machine));
+	if (!machine || machine__init(machine, "", HOST_KERNEL_ID)) {
+		free(machine);
+		return NULL;
+	}
+	machine->env = env;
+	return machine;
+}
+
 struct unwind_tracker *unwind_tracker__new(struct evlist *evlist)
 {
 	struct unwind_tracker *tracker = zalloc(sizeof(*tracker));
@@ -55,7 +75,7 @@ struct unwind_tracker *unwind_tracker__new(struct evlist *evlist)
 
 	tracker->evlist = evlist;
 	perf_env__init(&tracker->env);
-	tracker->machine = machine__new_host(&tracker->env);
+	tracker->machine = new_machine(evlist, &tracker->env);
 	if (!tracker->machine) {
 		unwind_tracker__delete(tracker);
 		return NULL;
