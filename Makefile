@@ -8,8 +8,8 @@ PYTEST = $(RUN) pytest --numprocesses auto
 export PREFIX ?= /usr/local
 export DESTDIR
 
-COMMANDS = demo apply selftest perf checkout export mail bench-kernel test-packages
-.PHONY: help python check test test-full bench bench-perf install clean $(COMMANDS)
+COMMANDS = demo apply selftest perf deb dist checkout export mail bench-kernel test-packages
+.PHONY: help python check test test-full bench bench-perf bench-runtimes install clean $(COMMANDS)
 .NOTPARALLEL:
 
 define HELP
@@ -19,18 +19,21 @@ make test                  also the tests that build and boot
 make test-full             also the backports, each prefix, mutations, stress and build matrix
 make apply TREE=dir        patch your kernel tree
 make selftest              build/precise_regs: is the running kernel affected?
-make perf                  build/perf, with the tools series
-make install               both, as precise-perf and precise_regs; takes PREFIX and DESTDIR
+make perf                  build/perf, with the tools series and all features
+make install               precise-perf, precise_regs and precise-check; takes PREFIX and DESTDIR
+make deb                   the same as a Debian package, in build/
+make dist                  the same as a tarball that runs anywhere, in build/
 make checkout BASE=7.3     trees/7.3, with the series as commits
 make export BASE=7.3       from that tree back to patches/7.3
 make mail BASE=7.3         build/mail/7.3, ready to send; SIGNOFF=1 adds your Signed-off-by
-make bench                 the figures in the docs; bench-kernel or bench-perf for half
+make bench                 the figures in the docs; or bench-kernel, bench-perf, bench-runtimes
 make clean                 empty build/, except for the mail; trees/ and the cache stay
 lab/run --help             run any command on an emulated PMU
 
 BASE is 7.3 (the default), 6.18, 6.12, 6.1, perf or refuse.
 demo, apply, selftest and mail take the whole kernel series. PART=name takes one part and those
 that it needs: sizes, fix, entry or regs-intr. STABLE=1 takes sizes and fix.
+mail BASE=perf takes the parts in patches/perf/parts in the same way.
 endef
 
 help:
@@ -49,21 +52,24 @@ test: test-packages
 test-full: test-packages
 	@$(PYTEST)
 
-bench: bench-kernel bench-perf
+bench: bench-kernel bench-perf bench-runtimes
 
 bench-perf: python
 	@$(RUN) precise.bench.perf_speed
 
+bench-runtimes: python
+	@$(RUN) precise.bench.runtime_table
+
 # By file, so that 'sudo make install' does not build again in root's cache.
-build/perf: $(wildcard patches/perf/*) $(shell find tools/perf -type f)
+build/perf: $(wildcard patches/perf/*) $(shell find tools/perf -type f) \
+		packaging/check-workload.c scripts/precise/build/shipped.py
 	@$(MAKE) --no-print-directory perf
 
 build/precise_regs: $(wildcard tools/testing/selftests/perf_events/*)
 	@$(MAKE) --no-print-directory selftest
 
 install: build/perf build/precise_regs
-	install -D -t "$$DESTDIR$$PREFIX/lib/precise-stacks" build/perf build/perf-read-vdso32
-	install -D -t "$$DESTDIR$$PREFIX/bin" scripts/precise-perf build/precise_regs
+	packaging/install "$$DESTDIR$$PREFIX"
 
 # The sender may have edited the mail.
 clean:

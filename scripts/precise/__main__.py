@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """The Makefile's commands. Its variables arrive in the environment, so nothing needs quoting."""
 import os
-import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from .bench import demo, kernel_cost
-from .build import perf, selftest
+from .build import packages, selftest
 from .host import system
 from .host.system import ROOT, Error, say
 from .queue import apply, mail, trees
@@ -37,18 +36,15 @@ def user_tree() -> Path:
     return system.user_path("TREE")
 
 
-def deliver(*programs: Path) -> None:
-    """Put programs into build/, replacing them even while they run."""
-    BUILD.mkdir(exist_ok=True)
-    for program in programs:
-        (BUILD / program.name).unlink(missing_ok=True)
-        say(f"Wrote {shutil.copy(program, BUILD)}")
+def deliver(program: Path) -> None:
+    packages.copy(program, BUILD)
+    say(f"Wrote {BUILD / program.name}")
 
 
 def deliver_perf() -> None:
-    deliver(*map(perf.build().with_name, perf.PROGRAMS))
-    shutil.rmtree(BUILD / "tests", ignore_errors=True)
-    shutil.copytree(perf.build().with_name("tests"), BUILD / "tests")
+    packages.copy(packages.check_workload(), BUILD)
+    packages.copy_perf(BUILD)
+    say(f"Wrote {BUILD / 'perf'}")
 
 
 COMMANDS: dict[str, Callable[[], None]] = {
@@ -56,6 +52,8 @@ COMMANDS: dict[str, Callable[[], None]] = {
     "apply": lambda: apply.apply(user_tree(), switch("STABLE"), part()),
     "selftest": lambda: deliver(selftest.build(switch("STABLE"), part())),
     "perf": deliver_perf,
+    "deb": lambda: say(f"Wrote {packages.deb(BUILD)}"),
+    "dist": lambda: say(f"Wrote {packages.tarball(BUILD)}"),
     "checkout": lambda: trees.checkout(base()),
     "export": lambda: trees.export(base()),
     "mail": lambda: mail.write(base(), switch("SIGNOFF"), switch("STABLE"), part(),

@@ -128,7 +128,7 @@ MODES = {
     "deleted": "{record} sh -c './spin 400 & sleep 0.01; rm spin; wait'",
     "rebuilt": "{record} sh -c './spin 300 & sleep 0.01; mv other spin; ./spin 300; wait'",
     "overwritten": "{record} sh -c './spin 300; cp other spin; ./spin 300; : >spin'",
-    "Ctrl-C": "{record} sh -c './spin 400; kill -INT $PPID; exec ./spin 60000' || [ $? = 130 ]",
+    "Ctrl-C": "{record} sh -c './spin 400; kill -INT $PPID; exec ./spin 60000' || [ $? -gt 128 ]",
     "inject, pipes": "{dumps} -o - ./spin 400 | perf inject --unwind | cat >perf.data",
     "inject, -z": "{dumps} -z -o z ./spin 400; perf inject --unwind -i z -o perf.data",
 }

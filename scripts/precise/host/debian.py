@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cache
+from . import cache, distros
 from .system import Error, is_debian, need, output, say, step
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -43,9 +43,11 @@ def mirrors() -> dict[str, str]:
 @contextmanager
 def private_apt(package: Package) -> Iterator[list[str]]:
     """Yield the options that point apt at the package's suites."""
-    if not is_debian():
-        raise Error(f"fetching {package.name} {package.series} needs Debian's apt; "
-                    "docs/workflow.md says how to use a source of your own")
+    if not is_debian() or "ubuntu" in distros.families():
+        variable = ("QEMU_SOURCE" if package.name == "qemu"
+                    else f"LINUX_{package.series.replace('.', '_')}")
+        raise Error(f"fetching {package.name} {package.series} needs Debian's apt"
+                    + f"; name a tarball or a tree of your own with {variable}=" * package.source)
     need("debian-archive-keyring")
     known = mirrors()
     if "Debian" not in known:

@@ -12,6 +12,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn
 
+from . import distros
+
 ROOT = Path(__file__).resolve().parents[3]
 JOBS = len(os.sched_getaffinity(0))
 PROGRESS_SECONDS = 30
@@ -101,7 +103,15 @@ def missing_packages(packages: tuple[str, ...]) -> list[str]:
 
 def need(*packages: str) -> None:
     """Install those of these Debian packages that are missing."""
-    if os.environ.get("SKIP_PACKAGES") or not missing_packages(packages):
+    if os.environ.get("SKIP_PACKAGES"):
+        return
+    if distro := distros.current():
+        if names := distro.missing(packages):
+            raise Error(f"some packages are missing. Their names on {distro.title} are untested; "
+                        f"SKIP_PACKAGES=1 skips this check. As root, run: {distro.install} "
+                        + " ".join(names))
+        return
+    if not missing_packages(packages):
         return
     # Parallel jobs often lack the same package.
     with open(__file__) as lock:
@@ -121,6 +131,8 @@ def install(missing: list[str]) -> None:
     if not is_debian():
         raise Error(f"this is not Debian. Install your equivalents of these packages, "
                     f"then set SKIP_PACKAGES=1: {names}")
+    if "ubuntu" in distros.families():
+        say(f"These packages are missing. Their names on Ubuntu are untested: {names}")
     if os.geteuid() and not shutil.which("sudo"):
         raise Error(f"there is no sudo. As root, run: apt-get install {names}")
     say(f"Installing Debian packages: {names}")
