@@ -21,7 +21,7 @@
 void heap__use_huge_pages(void)
 {
 #if defined(__GLIBC__) && defined(MADV_HUGEPAGE) && __SIZEOF_POINTER__ == 8
-	uintptr_t start = round_up((uintptr_t)sbrk(0), HUGE_PAGE), end;
+	char *start = sbrk(0), *end;
 	void *block;
 
 	mallopt(M_MMAP_THRESHOLD, 2 * HUGE_PAGE);
@@ -29,9 +29,10 @@ void heap__use_huge_pages(void)
 	mallopt(M_TOP_PAD, HEAP_STEP);
 	block = malloc(HUGE_PAGE / 2);
 	OPTIMIZER_HIDE_VAR(block);
-	end = (uintptr_t)sbrk(0);
+	start += -(uintptr_t)start % HUGE_PAGE;
+	end = sbrk(0);
 	if (end > start)
-		madvise((void *)start, end - start, MADV_HUGEPAGE);
+		madvise(start, end - start, MADV_HUGEPAGE);
 	free(block);
 #endif
 }
