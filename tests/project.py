@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 from precise.host import sources
-from precise.host.system import ROOT
+from precise.host.system import ROOT, output
 from precise.queue import series
 
 IDENTITY = "[user]\nname = Test Sender\nemail = sender@example.invalid\n"
@@ -57,12 +57,28 @@ def contents(tree):
             if file.is_file() and ".git" not in file.relative_to(tree).parts}
 
 
-def commit(tree, message="A change"):
+def commit(tree, message="A change", ignored=True):
     if not (tree / ".git").exists():
         sources.git(tree, "init", "-b", "main")
-    sources.git(tree, "add", "--force", ".")
+    sources.git(tree, "add", *["--force"] * ignored, ".")
     sources.git(tree, "commit", "-m", message, **sources.IMPORTER)
 
 
 def append(file, text):
     file.write_text(file.read_text() + text)
+
+
+def prepare_tour(directory):
+    """Leave the script `tour`, which uses an installed perf as a newcomer would."""
+    output("gcc", "-O2", "-static", "-DPAD=20000", ROOT / "tests/perf/workloads/spin.c",
+           "-o", directory / "spin")
+    shutil.copy(ROOT / "tests/packaging/tour", directory)
+
+
+def check_tour(text):
+    quiet, unwound, explained, scripted, checked = text.split("====\n")
+    assert re.fullmatch(r"(\[ perf record: .*\n)+", quiet), quiet
+    assert len(re.findall(r" leaf\n.* middle\n.* main\n(?:.+\n)*.* _start\n", unwound)) > 100
+    assert re.search(r"dump full\n.*spin\n +Remedy: Record with", explained), explained
+    assert re.search(r"^spin;_start;.*;main;middle;leaf \d+$", scripted, re.MULTILINE), scripted
+    assert "What to do next" in checked, checked

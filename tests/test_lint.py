@@ -53,7 +53,7 @@ def test_files_of_the_model_call_each_other_one_way():
 
 
 def test_shellcheck():
-    clean("shellcheck", ".ci/run", "scripts/install-python", *(
+    clean("shellcheck", ".ci/run", "scripts/install-python", "tests/packaging/tour", *(
         f"packaging/{name}"
         for name in ("install", "bundled-perf", "precise-perf", "precise-check")))
 

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0
+"""precise-check, on each emulated PMU."""
+import re
+
+import pytest
+
+from precise.build import packages
+from precise.host.system import output
+from precise.lab import boot
+
+AFFECTED, CANNOT_TELL = 1, 4
+HARDWARE = {"skylake": "PEBS fmt3", "icelake": "PEBS fmt4", "arch": "Architectural PEBS",
+            "ibs": "IBS"}
+# The host's name and the kernel's are the user's to choose, so neither may show.
+SCRIPT = "echo private-host >/proc/sys/kernel/hostname; USER=private-user exec {} {}"
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    top = tmp_path_factory.mktemp("private-path")
+    packages.gather(top / "work")
+    output(top / "work/packaging/install", top / "usr")
+    return top / "usr/bin/precise-check"
+
+
+def check(guest, program, user=""):
+    top = program.parents[2]
+    top.chmod(0o755)
+    done = boot.run(guest, ["sh", "-c", SCRIPT.format(user, program.relative_to(top))], top,
+                    check=False)
+    print(done.stdout)
+    assert not done.stderr and not re.search(r"private|(?<!\w)/\w", done.stdout), done
+    assert "\nWhat to do next\n" in done.stdout
+    return done.status, done.stdout
+
+
+@pytest.mark.parametrize("which, pmu", [
+    pytest.param(which, pmu, marks=() if (which, pmu) == ("stock", "skylake") else pytest.mark.full)
+    for which in ("stock", "patched") for pmu in boot.PMUS if pmu != "none"])
+def test_verdict_and_figures(which, pmu, program, request):
+    status, text = check(boot.Guest(request.getfixturevalue(which), pmu), program)
+    affected = which == "stock" and pmu != "ibs"
+    assert status == AFFECTED * affected
+    assert re.search(f"Affected: +{'yes' if affected else 'no'}", text)
+    assert re.search(f"Precise: +{HARDWARE.get(pmu, '.*PEBS')}", text)
+    raw, repaired = map(float, re.findall(r"([\d.]+)% of \d{3,} with", text))
+    assert repaired >= 99 and (affected or raw >= 99)
+    skid = dict(re.findall(r"([\d+-]+): ([\d.]+)%, ", text))
+    assert float(skid["8-63" if pmu == "ibs" else "0"]) > 95
+
+
+def test_skid_is_measured(stock, program):
+    text = check(boot.Guest(stock, "icelake", (3, 6)), program)[1]
+    assert float(re.search(r" 2-7: ([\d.]+)%", text)[1]) > 95
+
+
+def test_without_a_pmu(stock, program):
+    status, text = check(boot.Guest(stock, "none"), program)
+    assert status == CANNOT_TELL and "there is no PMU" in text
+
+
+def test_without_permission(stock, program):
+    """Upstream's strictest setting still lets a user sample with PEBS, but not with IBS."""
+    status, text = check(boot.Guest(stock, "ibs"), program,
+                         "setpriv --reuid=1000 --regid=1000 --clear-groups")
+    assert status == CANNOT_TELL and "no permission" in text and "perf_event_paranoid" in text
