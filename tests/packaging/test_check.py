@@ -11,23 +11,22 @@ from precise.lab import boot
 AFFECTED, CANNOT_TELL = 1, 4
 HARDWARE = {"skylake": "PEBS fmt3", "icelake": "PEBS fmt4", "arch": "Architectural PEBS",
             "ibs": "IBS"}
+NOT_PRECISE = {"none": "there is no PMU", "icelake-basic": "cannot sample cycles precisely"}
 # The host's name and the kernel's are the user's to choose, so neither may show.
-SCRIPT = "echo private-host >/proc/sys/kernel/hostname; USER=private-user exec {} {}"
+SCRIPT = """echo private-host >/proc/sys/kernel/hostname; cp -R usr /dev/shm/private-path
+USER=private-user exec {} /dev/shm/private-path/bin/precise-check"""
 
 
 @pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    top = tmp_path_factory.mktemp("private-path")
+def installed(tmp_path_factory):
+    top = tmp_path_factory.mktemp("installed")
     packages.gather(top / "work")
     output(top / "work/packaging/install", top / "usr")
-    return top / "usr/bin/precise-check"
+    return top
 
 
-def check(guest, program, user=""):
-    top = program.parents[2]
-    top.chmod(0o755)
-    done = boot.run(guest, ["sh", "-c", SCRIPT.format(user, program.relative_to(top))], top,
-                    check=False)
+def check(guest, installed, user=""):
+    done = boot.run(guest, ["sh", "-c", SCRIPT.format(user)], installed, check=False)
     print(done.stdout)
     assert not done.stderr and not re.search(r"private|(?<!\w)/\w", done.stdout), done
     assert "\nWhat to do next\n" in done.stdout
@@ -36,10 +35,10 @@ def check(guest, program, user=""):
 
 @pytest.mark.parametrize("which, pmu", [
     pytest.param(which, pmu, marks=() if (which, pmu) == ("stock", "skylake") else pytest.mark.full)
-    for which in ("stock", "patched") for pmu in boot.PMUS if pmu != "none"])
-def test_verdict_and_figures(which, pmu, program, request):
-    status, text = check(boot.Guest(request.getfixturevalue(which), pmu), program)
-    affected = which == "stock" and pmu != "ibs"
+    for which in ("stock", "patched") for pmu in boot.PMUS if pmu not in NOT_PRECISE])
+def test_verdict_and_figures(which, pmu, installed, request):
+    status, text = check(boot.Guest(request.getfixturevalue(which), pmu), installed)
+    affected = which == "stock"
     assert status == AFFECTED * affected
     assert re.search(f"Affected: +{'yes' if affected else 'no'}", text)
     assert re.search(f"Precise: +{HARDWARE.get(pmu, '.*PEBS')}", text)
@@ -49,18 +48,20 @@ def test_verdict_and_figures(which, pmu, program, request):
     assert float(skid["8-63" if pmu == "ibs" else "0"]) > 95
 
 
-def test_skid_is_measured(stock, program):
-    text = check(boot.Guest(stock, "icelake", (3, 6)), program)[1]
+@pytest.mark.full
+def test_skid_is_measured(stock, installed):
+    text = check(boot.Guest(stock, "icelake", (3, 6)), installed)[1]
     assert float(re.search(r" 2-7: ([\d.]+)%", text)[1]) > 95
 
 
-def test_without_a_pmu(stock, program):
-    status, text = check(boot.Guest(stock, "none"), program)
-    assert status == CANNOT_TELL and "there is no PMU" in text
+@pytest.mark.parametrize("pmu", NOT_PRECISE)
+def test_without_the_hardware(pmu, stock, installed):
+    status, text = check(boot.Guest(stock, pmu), installed)
+    assert status == CANNOT_TELL and NOT_PRECISE[pmu] in text
 
 
-def test_without_permission(stock, program):
+def test_without_permission(stock, installed):
     """Upstream's strictest setting still lets a user sample with PEBS, but not with IBS."""
-    status, text = check(boot.Guest(stock, "ibs"), program,
+    status, text = check(boot.Guest(stock, "ibs"), installed,
                          "setpriv --reuid=1000 --regid=1000 --clear-groups")
     assert status == CANNOT_TELL and "no permission" in text and "perf_event_paranoid" in text

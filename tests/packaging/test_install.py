@@ -32,7 +32,7 @@ def prefix(tmp_path_factory):
 
 
 def shell(prefix, script, cwd):
-    return output("bash", "-ec", script, cwd=cwd, env={
+    return output("bash", "-ec", f"exec </dev/null; {script}", cwd=cwd, env={
         "PATH": f"{prefix}/bin:{os.defpath}", "HOME": str(cwd), "DEBUGINFOD_URLS": ""})
 
 

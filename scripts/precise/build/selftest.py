@@ -35,4 +35,4 @@ def build(stable: bool = False, part: str = "", base: str = "7.3") -> Path:
     # The backports include the harness from the directory above.
     harness = sources.excerpt(base, *HARNESS, f"{FOLDER}/perf_events") / FOLDER
     return programs.build(folder / "precise_regs.c", "-static", f"-I{harness}",
-                          f"-iquote{harness}/perf_events")
+                          f"-iquote{harness}/perf_events", f"-ffile-prefix-map={folder}/=")
