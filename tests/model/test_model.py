@@ -8,7 +8,7 @@ import pytest
 from precise.build import perf, programs
 from precise.host import cache
 from precise.host.system import output
-from precise.lab import abi, boot, sampler
+from precise.lab import abi, boot, sampler, truth
 from precise.lab.abi import REGS_INTR, Attr
 from precise.lab.sampler import Job
 
@@ -168,3 +168,23 @@ def test_run_repeats_exactly(stock, tmp_path, pmu):
         return cache.key(outcome.files[0]), cache.key(tmp_path / "truth")
 
     assert recording() == recording()
+
+
+def test_logged_calls_are_those_of_the_source(stock, tmp_path):
+    program = programs.workload("chains", "-no-pie")
+    starts = sorted((int(address, 16), name) for address, name
+                    in re.findall(r"^(\w+) [tT] (\w+)", output("nm", program), re.MULTILINE))
+    boot.run(boot.Guest(stock, truth=tmp_path / "log", calls=True),
+             [perf.build(stock=True), "record", "-q", "-N", "--no-bpf-event", "-e", "cycles:ppu",
+              "-c", "1009", "-o", "/tmp/data", program, "20000"], tmp_path)
+
+    def names(record):
+        return tuple(max(each for each in starts if each[0] <= address)[1]
+                     for address in (record.sampled_ip, *record.calls[:-3]))
+
+    found = {names(record) for section in truth.read(tmp_path / "log").values()
+             for record in section if starts[0][0] <= record.sampled_ip < starts[-1][0]
+             and len(record.calls) > 2}
+    chains = [(f"{side}_leaf", f"{side}_inner", f"{side}_outer", "main")
+              for side in ("left", "right")]
+    assert found == {chain[start:] for chain in chains for start in range(4)}

@@ -1,17 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What it costs `perf script` to find and count the reasons, in instructions."""
+"""What it costs `perf script` to count the reasons and to repair chains, in instructions."""
 import re
 from pathlib import Path
 
 import pytest
 from harness import need_recording, run, succeed
 
+from precise.bench import profiles, true_chains
 from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf
 from precise.host.system import need, output
+from precise.lab import boot
 from precise.queue import series
 
-LIMIT = 1.03
+LIMIT, REPAIR_LIMIT = 1.03, 1.10
 # The cheaper a sample is to unwind and print, the more the accounting weighs.
 COMMANDS = {
     "complete": ("/usr/bin/python3", SOURCES / "interpreter.py"),
@@ -20,10 +22,10 @@ COMMANDS = {
 }
 
 
-def instructions(binary: Path, directory: Path) -> tuple[int, str]:
+def instructions(binary: Path, directory: Path, *options: str) -> tuple[int, str]:
     done = run(binary, "valgrind", "--tool=cachegrind", "--cache-sim=no",
                "--cachegrind-out-file=/dev/null", binary, "script", "-i", "perf.data",
-               "--no-inline", "--unwind-style=libdw", cwd=directory, timeout=900)
+               "--no-inline", "--unwind-style=libdw", *options, cwd=directory, timeout=900)
     count = re.search(r"I +refs: +([\d,]+)", done.stderr)
     assert done.returncode == 0 and count, done.stderr
     return int(count[1].replace(",", "")), done.stdout
@@ -48,3 +50,17 @@ def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Pa
     print(f"{name}: {samples} samples, {before} instructions, {after / before - 1:+.2%}")
     assert samples > 2000 and text == same_text
     assert after <= before * LIMIT
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["libm", "xz", "branches"])
+def test_repair_is_cheap(name: str, stock: Path, tmp_path: Path) -> None:
+    need("valgrind")
+    wanted = profiles.Recording(name, "cycles:ppu")
+    true_chains.record(boot.Guest(stock), [wanted], tmp_path, perf.build())
+    (tmp_path / wanted.file).rename(tmp_path / "perf.data")
+    without, text = instructions(perf.build(), tmp_path, "--no-unwind-repair",
+                                 "--unwind-at=interrupt")
+    repaired, other_text = instructions(perf.build(), tmp_path)
+    print(f"{name}: {without} instructions, {repaired / without - 1:+.2%}")
+    assert text != other_text and repaired <= without * REPAIR_LIMIT

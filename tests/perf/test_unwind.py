@@ -137,8 +137,9 @@ def test_real_program_is_no_worse_than_stock(name: str, tmp_path: Path) -> None:
     unwind_workloads.install()
     workload = unwind_workloads.WORKLOADS[name]
     unwind_workloads.record(workload, 1, tmp_path)
-    libdw, libunwind, ours = (unwind_workloads.script(workload, tmp_path, style)
-                              for style in ("libdw", "libunwind", ""))
+    libdw, libunwind, ours = (
+        unwind_workloads.script(workload, tmp_path, perf.build(stock=bool(style)), style)
+        for style in ("libdw", "libunwind", ""))
     assert ours.complete >= max(libdw.complete, libunwind.complete, 100)
     changed = unwind_workloads.differences(libdw, ours)
     assert changed.frames == changed.inlines == 0

@@ -1,17 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Time `perf script` on DWARF recordings: stock libdw, stock libunwind, ours and a peer."""
+"""Time our perf on DWARF recordings, beside stock perf, samply and hotspot."""
 import argparse
 import tempfile
 from pathlib import Path
 
-from ..build import perf
+from ..build import shipped
 from ..host import system
 from ..host.system import Arg, Error, need, say
-from .unwind_workloads import (WORKLOADS, Cost, Result, Workload, differences, install, record, run,
-                               run_once, script)
+from . import samply
+from .report import row
+from .unwind_workloads import (WORKLOADS, Cost, Result, Workload, differences, install, read,
+                               record, run, run_once, script)
 
 PEER = Path("/usr/lib/x86_64-linux-gnu/libexec/hotspot-perfparser")
 LARGE = 10
+# These are also timed with samply, and with our other commands.
+RACES = ("cc1plus", "python", "processes")
+MEGABYTES = 150
 
 
 def peer(directory: Path, samples: int) -> Cost | None:
@@ -26,24 +31,38 @@ def peer(directory: Path, samples: int) -> Cost | None:
         return None
 
 
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def spent(cost: Cost) -> str:
+    return f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB"
 
 
 def cell(result: Result) -> str:
-    return (f"{result.cost.seconds:.2f} s, {result.cost.megabytes:.0f} MB, "
-            f"{result.complete / len(result.chains):.1%}")
+    return f"{spent(result.cost)}, {result.complete / len(result.chains):.1%}"
 
 
-def compare(workload: Workload, scale: int, misses: list[str]) -> Result:
-    title = workload.title + (f" x{scale}" if scale > 1 else "")
-    with tempfile.TemporaryDirectory(prefix="bench-unwind-") as name:
-        directory = Path(name)
-        record(workload, scale, directory)
-        libdw, libunwind, ours = (script(workload, directory, style)
-                                  for style in ("libdw", "libunwind", ""))
-        other = peer(directory, len(ours.chains))
+def race(title: str, directory: Path, misses: list[str]) -> list[str]:
+    """Return a row of the second table."""
+    theirs = run(samply.import_command(), directory)
+    plain, inlines = (read(shipped.build(), directory, "script", option)
+                      for option in ("--no-inline", "--inline"))
+    report, stock = (read(shipped.build(stock), directory, "report", "--stdio")
+                     for stock in (False, True))
+    for what, cost, limit in (("--no-inline", plain, 1), ("with inlines", inlines, 2)):
+        if cost.seconds > limit * theirs.seconds:
+            misses.append(f"{title}: {what} takes {cost.seconds / theirs.seconds:.2f} times "
+                          f"samply's time, not {limit}")
+    if plain.megabytes >= MEGABYTES:
+        misses.append(f"{title}: --no-inline takes {plain.megabytes:.0f} MB, not {MEGABYTES}")
+    if report.seconds > stock.seconds:
+        misses.append(f"{title}: perf report is slower than stock")
+    return [title, f"{(directory / 'perf.data').stat().st_size / 1e6:.0f} MB",
+            *map(spent, (theirs, plain, inlines, report, stock))]
 
+
+def compare(title: str, workload: Workload, directory: Path, misses: list[str]) -> Result:
+    """Print a row of the first table."""
+    libdw, libunwind, ours = (script(workload, directory, shipped.build(bool(style)), style)
+                              for style in ("libdw", "libunwind", ""))
+    other = peer(directory, len(ours.chains))
     ratios = []
     for style, stock, target in (("libdw", libdw, workload.over_libdw),
                                  ("libunwind", libunwind, workload.over_libunwind)):
@@ -73,8 +92,8 @@ def main() -> None:
 
     install()
     need("hotspot")
-    perf.build(stock=True)
-    perf.build()
+    shipped.build(True)
+    shipped.build()
 
     print("Each cell: CPU time, peak resident memory, share of complete chains.\n")
     row("Workload", "Samples", "Stock libdw", "Stock libunwind", "Ours", "hotspot-perfparser",
@@ -82,16 +101,31 @@ def main() -> None:
         "Changed chains: other / leaf's caller found / inlines found")
     row(*["---"] * 8)
     misses: list[str] = []
+    races = []
+
+    def measure(name: str, scale: int) -> Result:
+        title = WORKLOADS[name].title + f" x{scale}" * (scale > 1)
+        with tempfile.TemporaryDirectory(prefix="bench-unwind-") as scratch:
+            record(WORKLOADS[name], scale, Path(scratch))
+            if name in RACES:
+                races.append(race(title, Path(scratch), misses))
+            return compare(title, WORKLOADS[name], Path(scratch), misses)
+
     for name in args.workloads or WORKLOADS:
-        usual = compare(WORKLOADS[name], 1, misses)
+        usual = measure(name, 1)
         if args.quick:
             continue
-        large = compare(WORKLOADS[name], LARGE, misses)
+        large = measure(name, LARGE)
         growth = len(large.chains) / len(usual.chains)
         for what, before, after in zip(("time", "memory"), usual.cost, large.cost):
             if after > before * growth:
                 misses.append(f"{name}: {what} grew {after / before:.1f} times "
                               f"for {growth:.1f} times the samples")
+    print()
+    row("Workload", "File", "`samply import`", "`script --no-inline`", "`script`", "`report`",
+        "Stock `report`")
+    for cells in (["---"] * 7, *races):
+        row(*cells)
     for miss in misses:
         say(f"Target missed: {miss}")
 

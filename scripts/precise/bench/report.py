@@ -24,6 +24,11 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[object]], labels: int 
                      for row in cells)
 
 
+def row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def folded(stack: Stack) -> tuple[str, ...]:
     names = [frame.symbol.partition("@@")[0] if frame.symbol != "[unknown]"
              else f"[{Path(frame.path).name.strip('[]')}]" for frame in reversed(stack.frames)]

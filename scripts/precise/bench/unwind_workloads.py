@@ -90,14 +90,17 @@ def record(workload: Workload, scale: int, directory: Path) -> None:
 
 
 def run_once(command: Sequence[Arg], directory: Path) -> Cost:
+    """A child's peak memory starts at its parent's, so a small program has to be the parent."""
+    need("time")
     with (directory / "out").open("w") as out, (directory / "err").open("w") as err:
-        child = subprocess.Popen(command, cwd=directory, env={**os.environ, **ENVIRONMENT},
+        child = subprocess.Popen(["/usr/bin/time", "-f%M", "-opeak", *command], cwd=directory,
+                                 env={**os.environ, **ENVIRONMENT, "HOME": str(directory)},
                                  stdin=subprocess.DEVNULL, stdout=out, stderr=err)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         raise Error(f"{command[0]} failed:\n{system.tail(directory / 'err', 5)}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(usage.ru_utime + usage.ru_stime, int((directory / "peak").read_text()) / 1024)
 
 
 def run(command: Sequence[Arg], directory: Path) -> Cost:
@@ -125,11 +128,14 @@ def read_chains(path: Path, inlines: bool) -> Iterator[Chain]:
                         hash("".join(real[:caller] + real[caller + 1:])))
 
 
-def script(workload: Workload, directory: Path, stock_style: str = "") -> Result:
-    """Run our perf in its default order, or stock perf with one unwinder."""
-    style = [f"--unwind-style={stock_style}"] if stock_style else []
-    cost = run([perf.build(stock=bool(stock_style)), "--buildid-dir", "cache", "script",
-                "-i", "perf.data", *workload.options, *style], directory)
+def read(tool: Path, directory: Path, command: str, *options: str) -> Cost:
+    """Run a perf command on the recording. What it prints is left in the file `out`."""
+    return run([tool, "--buildid-dir", "cache", command, "-i", "perf.data", *options], directory)
+
+
+def script(workload: Workload, directory: Path, tool: Path, style: str = "") -> Result:
+    cost = read(tool, directory, "script", *workload.options,
+                *[f"--unwind-style={style}"] * bool(style))
     chains = list(read_chains(directory / "out", "--no-inline" not in workload.options))
     if not chains:
         raise Error(f"{workload.title}: the recording has no samples")

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The patches that are for speed change no output, and memory does not follow the file."""
+import re
+
+import pytest
+from harness import need_recording, succeed
+
+from precise.bench import unwind_workloads
+from precise.bench.perf_speed import MEGABYTES
+from precise.bench.unwind_workloads import SOURCES, WORKLOADS
+from precise.build import perf
+from precise.host.system import output
+from precise.queue import series
+
+pytestmark = pytest.mark.full
+
+
+@pytest.mark.parametrize("name", ["processes", "python", "cc1plus"])
+def test_output_is_the_same_byte_for_byte(name, tmp_path):
+    need_recording()
+    unwind_workloads.install()
+    unwind_workloads.record(WORKLOADS[name], 1, tmp_path)
+    slow = perf.build(count=len(series.patches("perf", part="record")))
+    for command in ("script", "script --no-inline", "script -F +srcline,+unwind --max-stack 9",
+                    "report --stdio", "report --stdio --no-children -g folded,address"):
+        # The tip is chosen at random.
+        before, after = (re.sub(r"^# \(.*", "", succeed(
+            tool, "--buildid-dir", "cache", *command.split(), cwd=tmp_path).stdout, flags=re.M)
+            for tool in (slow, perf.build()))
+        same = before == after
+        assert same and len(after) > 10000, command
+
+
+@pytest.mark.parametrize("options", [(), ("-z",)])
+def test_memory_for_a_gigabyte_of_dumps(options, tmp_path):
+    need_recording()
+    output("gcc", "-O2", "-DPAD=30000", SOURCES / "spin.c", "-o", tmp_path / "spin")
+    succeed(perf.build(), "record", "--no-bpf-event", "-e", "cpu-clock:u", "-c", "250000", "-m",
+            "16M", "--call-graph", "dwarf,32768", *options, "-o", "perf.data", "./spin", "12000",
+            cwd=tmp_path)
+    cost = unwind_workloads.read(perf.build(), tmp_path, "script", "--no-inline")
+    whole = (tmp_path / "out").read_text().count(" _start+")
+    (tmp_path / "perf.data").unlink()
+    print(whole, cost)
+    assert whole * 32768 > 1e9 and cost.megabytes < MEGABYTES
