@@ -17,7 +17,7 @@ LIMIT, REPAIR_LIMIT = 1.03, 1.10
 # The cheaper a sample is to unwind and print, the more the accounting weighs.
 COMMANDS = {
     "complete": ("/usr/bin/python3", SOURCES / "interpreter.py"),
-    "deep": ("./causes", "large", "500000000"),
+    "deep": ("./causes", "large", "1500000000"),
     "one frame": ("./no-cfi", "plain", "5000000000"),
 }
 
@@ -25,7 +25,7 @@ COMMANDS = {
 def instructions(binary: Path, directory: Path, *options: str) -> tuple[int, str]:
     done = run(binary, "valgrind", "--tool=cachegrind", "--cache-sim=no",
                "--cachegrind-out-file=/dev/null", binary, "script", "-i", "perf.data",
-               "--no-inline", "--unwind-style=libdw", *options, cwd=directory, timeout=900)
+               "--unwind-style=libdw", *options, cwd=directory, timeout=900)
     count = re.search(r"I +refs: +([\d,]+)", done.stderr)
     assert done.returncode == 0 and count, done.stderr
     return int(count[1].replace(",", "")), done.stdout
@@ -44,8 +44,8 @@ def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Pa
             "--no-bpf-event", "--call-graph", "dwarf", "-o", "perf.data", *COMMANDS[name],
             cwd=tmp_path)
 
-    before, text = instructions(perf.build(count=core), tmp_path)
-    after, same_text = instructions(perf.build(count=diagnosis), tmp_path)
+    before, text = instructions(perf.build(count=core), tmp_path, "--no-inline")
+    after, same_text = instructions(perf.build(count=diagnosis), tmp_path, "--no-inline")
     samples = text.count("cpu-clock:u:")
     print(f"{name}: {samples} samples, {before} instructions, {after / before - 1:+.2%}")
     assert samples > 2000 and text == same_text
@@ -55,12 +55,14 @@ def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Pa
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["libm", "xz", "branches"])
 def test_repair_is_cheap(name: str, stock: Path, tmp_path: Path) -> None:
-    need("valgrind")
+    """The target is for plain `perf script`. The manual also has the other share."""
+    need("valgrind", "libc6-dbg")
     wanted = profiles.Recording(name, "cycles:ppu")
     true_chains.record(boot.Guest(stock), [wanted], tmp_path, perf.build())
     (tmp_path / wanted.file).rename(tmp_path / "perf.data")
-    without, text = instructions(perf.build(), tmp_path, "--no-unwind-repair",
-                                 "--unwind-at=interrupt")
-    repaired, other_text = instructions(perf.build(), tmp_path)
-    print(f"{name}: {without} instructions, {repaired / without - 1:+.2%}")
+    for option in ("--no-inline", "--inline"):
+        without, text = instructions(perf.build(), tmp_path, option, "--no-unwind-repair",
+                                     "--unwind-at=interrupt")
+        repaired, other_text = instructions(perf.build(), tmp_path, option)
+        print(f"{name} {option}: {without} instructions, {repaired / without - 1:+.2%}")
     assert text != other_text and repaired <= without * REPAIR_LIMIT

@@ -107,10 +107,11 @@ def record_causes(machine: boot.Guest, directory: Path, *cases: str) -> list[Pat
 @pytest.mark.parametrize("kernel", ["stock", "patched"])
 def test_other_causes_under_a_precise_event(kernel: str, request: pytest.FixtureRequest,
                                             tmp_path: Path) -> None:
-    """These programs sit in one frame, where it does not matter when the registers are taken."""
+    """After a long skid, the stock kernel's chains are cut before they get as far as these."""
     causes = {"large": "dump full", "untouched": "absent page", "red-zone": "below SP",
               "signal": "another stack", "coroutine": "another stack", "many": "max stack"}
-    files = record_causes(guest(request.getfixturevalue(kernel), "icelake", 60), tmp_path,
+    skid = 60 if kernel == "patched" else 0
+    files = record_causes(guest(request.getfixturevalue(kernel), "icelake", skid), tmp_path,
                           *(f"cycles:ppu dwarf {case} 5000000" for case in causes))
     for file, reason in zip(files, causes.values()):
         stats = Stats(perf.build(), file)

@@ -83,8 +83,9 @@ def test_file_is_twenty_times_smaller_and_has_the_same_chains(name, shell, tmp_p
 
 def test_each_chain_equals_that_of_the_same_sample_unwound_afterwards(shell, tmp_path):
     """Two perfs that sample every page fault take their samples at the same instants."""
-    faults = "perf record --no-bpf-event -e page-faults:u -c 1 -m 256M"
-    shell(f"{faults} --call-graph dwarf,65528 -o dumps -- {faults} --unwind -o live -- "
+    # All of the outer one's samples fit its buffer, however late it drains that.
+    faults = "perf record --no-bpf-event -e page-faults:u -c 1 -m 256M --call-graph dwarf,24576"
+    shell(f"{faults} -o dumps -- {faults} --unwind -o live -- "
           "/usr/bin/python3 -c 'import asyncio, json, unittest'")
     live, dumps = (script(tmp_path / name, "--comms", "python3", "-F", "ip,sym,dso,unwind",
                           "--max-stack", "4096").split("\n\n") for name in ("live", "dumps"))

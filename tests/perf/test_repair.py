@@ -7,11 +7,12 @@ from harness import Stats, succeed
 
 from precise.bench import profiles, true_chains
 from precise.bench.profiles import Recording
-from precise.build import kernel, perf
+from precise.bench.unwind_workloads import SOURCES
+from precise.build import kernel, perf, programs
 from precise.lab import boot
 
 FULL = pytest.mark.full
-INTEL = ("skylake", "icelake", "arch", "haswell", "sierraforest", "icelake-basic")
+INTEL = ("skylake", "icelake", "arch", "haswell", "sierraforest", "arch-basic")
 DWARF = Recording("branches", "cycles:ppu")
 FRAME_POINTERS = Recording("branches", "cycles:ppu", ("--call-graph", "fp"),
                            ("-fno-omit-frame-pointer",))
@@ -97,6 +98,19 @@ def test_recording_without_the_interrupts_ip(stock, pmu, skid, tmp_path):
         assert len(score.chains) > 1500 and (skid == SKID or score.right_at_sample >= 99)
         gain += raw.false - score.false
     assert skid != SKID or gain > 30
+
+
+@pytest.mark.parametrize("link", ["-static", "-no-pie", "-pie"])
+def test_return_into_a_function_that_is_called_by_pointer(link, stock, tmp_path):
+    """Each kind of program names main() by another kind of instruction."""
+    program = programs.build(SOURCES / "twice.c", link)
+    boot.run(boot.Guest(stock, "icelake"), [
+        perf.build(stock=True), *Recording("twice", "cycles:ppu").arguments, "-o", "perf.data",
+        program], tmp_path)
+    stats = Stats(perf.build(), tmp_path / "perf.data", "-f")
+    assert stats.share("complete") >= 0.99, stats.text
+    assert Stats(perf.build(), tmp_path / "perf.data", "-f", "--no-unwind-repair").remedy(
+        "stale registers").startswith("Let perf repair them")
 
 
 @pytest.fixture(scope="module")

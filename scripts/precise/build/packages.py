@@ -27,7 +27,7 @@ def check_workload() -> Path:
 
 def version() -> str:
     """That of perf, which is that of the kernel's source."""
-    return re.findall(r"\d+\.\d+(?:\.\d+)?", output(shipped.build(), "version"))[0]
+    return str(re.findall(r"\d+\.\d+(?:\.\d+)?", output(shipped.build(), "version"))[0])
 
 
 def copy(source: Path, into: Path) -> None:

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <linux/compiler.h>
@@ -22,13 +23,20 @@ void heap__use_huge_pages(void)
 {
 #if defined(__GLIBC__) && defined(MADV_HUGEPAGE) && __SIZEOF_POINTER__ == 8
 	char *start = sbrk(0), *end;
+	struct rlimit space, data;
 	void *block;
+
+	/* Address space is not free if it is limited. */
+	if (getrlimit(RLIMIT_AS, &space) || space.rlim_cur != RLIM_INFINITY ||
+	    getrlimit(RLIMIT_DATA, &data) || data.rlim_cur != RLIM_INFINITY)
+		return;
 
 	mallopt(M_MMAP_THRESHOLD, 2 * HUGE_PAGE);
 	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_STEP);
 	mallopt(M_TOP_PAD, HEAP_STEP);
 	block = malloc(HUGE_PAGE / 2);
 	OPTIMIZER_HIDE_VAR(block);
+	mallopt(M_TOP_PAD, HUGE_PAGE);
 	start += -(uintptr_t)start % HUGE_PAGE;
 	end = sbrk(0);
 	if (end > start)

@@ -32,4 +32,24 @@ dump=8 record ./prog
 chains default -v
 grep -q 'is incomplete' messages || fail "a cut-off chain is taken for complete"
 
+# The function behind a short entry point is no part of it.
+if [ "$(uname -m)" = x86_64 ] && have libdw; then
+	cat >short.c <<'EOF'
+asm(".globl _start; _start: call run; hlt; spin: dec %edi; jnz spin; ret");
+
+void spin(int laps);
+
+void run(void)
+{
+	spin(500000000);
+	asm volatile("syscall" : : "a"(60), "D"(0));
+}
+EOF
+	build -static -nostdlib short.c -o prog
+	record ./prog
+	chains default -v
+	grep -q 'spin;run;_start$' chains || grep -q 'is incomplete' messages ||
+		fail "a chain of one frame is taken for complete"
+fi
+
 finish

@@ -17,4 +17,43 @@ for options in "-O2 -fomit-frame-pointer" "-Os -fomit-frame-pointer" "-O0"; do
 	record ./prog
 	check "$options" '^(spin|middle) ' "(spin;)?middle;work;$MAIN"
 done
+
+# This passes on a callback's result as musl's roots do, but has a caller.
+cat >apply.c <<'EOF'
+#include <stdlib.h>
+
+__attribute__((noinline)) int report(int result)
+{
+	exit(result);
+}
+
+int apply(int (*callback)(void))
+{
+	return report(callback()) + 1;
+}
+EOF
+cat >callback.c <<'EOF'
+void work(int ms);
+int apply(int (*callback)(void));
+
+int callback(void)
+{
+	work(60);
+	return 0;
+}
+
+int main(void)
+{
+	return apply(callback);
+}
+EOF
+build -fno-asynchronous-unwind-tables -fno-omit-frame-pointer -fPIC -c apply.c
+build -shared apply.o -o libapply.so
+for link in "$PWD/libapply.so" "apply.o -static"; do
+	read -ra words <<<"$link"
+	build callback.c work.c "${words[@]}" -o prog
+	record ./prog
+	check "$link" '^spin ' "$WORK;callback;apply;$MAIN"
+	check_reason "$link" '^spin ' 'complete by a guess.*'
+done
 finish

@@ -16,7 +16,8 @@ static int shown;
 
 static void stdio_progress__init(struct ui_progress *p)
 {
-	p->next = p->step = p->total / 100 ?: 1;
+	p->step = p->total / 100 ?: 1;
+	p->next = p->step;
 }
 
 static void stdio_progress__finish(void)
@@ -31,7 +32,9 @@ static void stdio_progress__update(struct ui_progress *p)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	if (now.tv_sec - start.tv_sec - (now.tv_nsec < start.tv_nsec) < QUIET_SECONDS || !p->total)
+	if (now.tv_nsec < start.tv_nsec)
+		now.tv_sec--;
+	if (now.tv_sec - start.tv_sec < QUIET_SECONDS || !p->total)
 		return;
 
 	stdio_progress__finish();

@@ -20,7 +20,7 @@
 #include "remedy.h"
 
 #define RING_MAX	(16UL << 20)
-#define ALL_RINGS_MAX	(1UL << 30)
+#define ALL_RINGS_MAX	(1024UL << 20)
 /* A smaller dump does less harm than a ring that holds fewer of them than this. */
 #define DUMPS_PER_RING	16
 

@@ -129,6 +129,7 @@ static int run_style(struct unwind_chain *chain, enum unwind_style style, u64 ip
 
 	if (style == UNWIND_STYLE_LIBDW && core_arch(chain)) {
 		run_core(chain, core_arch(chain), ip);
+		unwind_x86__check_exception(trace);
 		if (!trace->nr)
 			add_unmapped_leaf(chain, ip);
 		return 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include <linux/kernel.h>
+#include <linux/unaligned.h>
 
 const u8 *unwind_file__at_offset(const struct unwind_file *file, u64 offset, u64 size)
 {
@@ -63,10 +64,26 @@ bool unwind_file__in_plt(const struct unwind_file *file, u64 addr)
 #define LOADER_ENTRY_SIZE	128
 #define PROGRAM_ENTRY_SIZE	24
 
+/* On x86 it can be shorter, and then ends with its first call or jump. */
+static u64 program_entry_size(const struct unwind_file *file)
+{
+	for (u64 size = 5; file->arch && size < PROGRAM_ENTRY_SIZE; size++) {
+		u64 next = file->entry + size;
+		const u8 *code = unwind_file__at(file, next - 5, 5);
+
+		if (code && (code[0] == 0xe8 || code[0] == 0xe9) &&
+		    unwind_file__at(file, next + (s32)get_unaligned_le32(code + 1), 1))
+			return size;
+	}
+	return PROGRAM_ENTRY_SIZE;
+}
+
 bool unwind_file__in_entry_code(const struct unwind_file *file, u64 addr)
 {
-	return file->entry &&
-	       addr - file->entry < (file->is_loader ? LOADER_ENTRY_SIZE : PROGRAM_ENTRY_SIZE);
+	u64 offset = addr - file->entry;
+
+	return file->entry && offset < LOADER_ENTRY_SIZE &&
+	       (file->is_loader || offset < program_entry_size(file));
 }
 
 int unwind_symbol__cmp_addr(const void *a, const void *b)

@@ -30,6 +30,14 @@ static struct symbol *find_symbol(const struct unwind_frame *frame)
 	return map ? map__find_symbol(map, map__map_ip(map, frame->ip)) : NULL;
 }
 
+static bool is_libc(const struct dso *dso)
+{
+	const char *name = dso__short_name(dso);
+
+	return strstarts(name, "libc.so") || strstarts(name, "libc-") ||
+	       strstarts(name, "libpthread") || strstarts(name, "ld-musl");
+}
+
 /*
  * The C library rarely has frame pointers. A chain that gets as far as its
  * start-up code has lost nothing of the program's.
@@ -45,19 +53,16 @@ bool unwind_frame__is_start_up(const struct unwind_frame *frame)
 	if (unwind_go__is_root(frame))
 		return true;
 
+	/* This name is not reserved, so a program may have a function of its own by it. */
+	if (sym && !strcmp(sym->name, "start_thread") && frame->code.file &&
+	    (frame->code.file->is_interpreted || !frame->code.file->entry))
+		return is_libc(map__dso(unwind_frame__map(frame)));
+
 	for (size_t i = 0; sym && i < ARRAY_SIZE(names); i++) {
 		if (!strcmp(sym->name, names[i]))
 			return true;
 	}
 	return false;
-}
-
-static bool is_libc(const struct dso *dso)
-{
-	const char *name = dso__short_name(dso);
-
-	return strstarts(name, "libc.so") || strstarts(name, "libc-") ||
-	       strstarts(name, "libpthread") || strstarts(name, "ld-musl");
 }
 
 static enum unwind_reason explain_last(const struct unwind_frame *frame)

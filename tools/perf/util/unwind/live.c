@@ -59,6 +59,7 @@ struct unwind_live {
 	struct ordered_events	ordered;
 	u64			scratch[PERF_SAMPLE_MAX_SIZE / sizeof(u64)];
 
+	/* It protects all that follows. */
 	struct mutex		lock;
 	struct cond		changed;
 	struct list_head	input;

@@ -14,6 +14,7 @@
 #include "sample.h"
 #include "stored.h"
 #include "thread.h"
+#include "unwind.h"
 
 static const char * const remedies[UNWIND_REASON_NR] = {
 	[UNWIND_REASON_STALE_REGS] =
@@ -30,7 +31,8 @@ static const char * const remedies[UNWIND_REASON_NR] = {
 		"assembly, record with --call-graph lbr.",
 	[UNWIND_REASON_OTHER_STACK] =
 		"A dump holds one stack. To follow a chain into another, build with\n"
-		"-fno-omit-frame-pointer and record with --call-graph fp.",
+		"-fno-omit-frame-pointer and record with --call-graph fp. From a coroutine,\n"
+		"that leads to its creator, and is only true until the creator returns.",
 	[UNWIND_REASON_NO_CFI] =
 		"Build this code with -fasynchronous-unwind-tables, or if it is assembly,\n"
 		"add .cfi directives.",
@@ -88,8 +90,10 @@ void unwind_clues__add(struct unwind_clues *clues, struct perf_sample *sample,
 		clues->dump_sizes[min_t(u64, step, NR_DUMP_SIZES)]++;
 	}
 
+	clues->has_no_dump[reason] |= sample->unwind.is_stored;
 	clues->runtimes[reason] |= thread__runtimes(thread);
-	clues->in_plain_code[reason] |= !thread__runtimes(thread) && !sample->unwind.in_generated;
+	clues->seen[reason]++;
+	clues->in_plain_code[reason] += !thread__runtimes(thread) && !sample->unwind.in_generated;
 }
 
 static void print(const char *text, bool *is_first, FILE *fp)
@@ -134,10 +138,12 @@ static bool print_for_runtimes(const struct unwind_clues *clues, enum unwind_rea
 			       bool *is_first, FILE *fp)
 {
 	unsigned int runtimes = clues->runtimes[reason];
+	/* A runtime is not recognized until it has generated some code. */
+	bool in_plain_code = clues->in_plain_code[reason] > clues->seen[reason] / 20;
 
 	/* Generated code can only be guessed at, and no compiler option changes that. */
 	if (reason == UNWIND_REASON_COMPLETE)
-		return !clues->in_plain_code[reason];
+		return !in_plain_code;
 	if (reason != UNWIND_REASON_JIT && reason != UNWIND_REASON_NO_FRAME_POINTER)
 		return false;
 
@@ -145,7 +151,7 @@ static bool print_for_runtimes(const struct unwind_clues *clues, enum unwind_rea
 		print("Run Java with -XX:+PreserveFramePointer.", is_first, fp);
 	if (reason == UNWIND_REASON_NO_FRAME_POINTER && (runtimes & ~UNWIND_RUNTIME_HOTSPOT))
 		print("For Python and Node.js, use --call-graph dwarf,32768.", is_first, fp);
-	return !*is_first && !clues->in_plain_code[reason];
+	return !*is_first && !in_plain_code;
 }
 
 /* The remedy for "complete" is that for the chains that are so by a guess. */
@@ -175,7 +181,13 @@ void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason 
 	if (reason == UNWIND_REASON_UNKNOWN && !(attr->sample_type & PERF_SAMPLE_STACK_USER))
 		remedy = "Chains that stop in the C library may have reached its start-up code.\n"
 			 "Install its debug symbols to tell.";
+	if (reason == UNWIND_REASON_STALE_REGS && !unwind_repair)
+		remedy = "Let perf repair them: drop --no-unwind-repair, or unwind.repair=false.";
 	print(remedy, &is_first, fp);
+	if (clues->has_no_dump[reason] &&
+	    (reason == UNWIND_REASON_JIT || reason == UNWIND_REASON_NO_BINARY))
+		print("These dumps are gone. Use --unwind-keep=broken to keep them.",
+		      &is_first, fp);
 }
 
 /* Turn what unwind_clues__fprintf() has printed into one line, without its label. */
@@ -184,7 +196,7 @@ void unwind_remedy__join_lines(char *text)
 	const char *from = strchr(text, ':');
 	char *to = text;
 
-	for (from = from ? from + 1 : ""; *(from += strspn(from, " \n"));) {
+	for (from = from ? from + 1 : ""; *(from += strspn(from, "\n "));) {
 		size_t length = strcspn(from, "\n");
 
 		if (to != text)

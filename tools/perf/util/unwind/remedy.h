@@ -19,15 +19,19 @@ struct evsel;
  * @evsel: The event.
  * @max_stack: The most frames that were asked for.
  * @dump_sizes: The full dumps by the size that would have done. The last is "none".
+ * @has_no_dump: For each reason, whether a chain was unwound before it was written.
  * @runtimes: For each reason, the mask of the runtimes that it was seen in.
- * @in_plain_code: For each reason, whether it was seen without any.
+ * @seen: For each reason, the number of chains.
+ * @in_plain_code: How many of those were seen without any runtime.
  */
 struct unwind_clues {
 	struct evsel	*evsel;
 	int		max_stack;
 	u64		dump_sizes[NR_DUMP_SIZES + 1];
+	bool		has_no_dump[UNWIND_REASON_NR];
 	u8		runtimes[UNWIND_REASON_NR];
-	bool		in_plain_code[UNWIND_REASON_NR];
+	u64		seen[UNWIND_REASON_NR];
+	u64		in_plain_code[UNWIND_REASON_NR];
 };
 
 u64 sample__stack_limit(struct perf_sample *sample, struct thread *thread);

@@ -147,6 +147,11 @@ int sample__store_chain(struct perf_sample *sample, struct machine *machine, enu
 
 	/* Do not make a thread that has exited come back: nothing would remove it again. */
 	thread = machine__find_thread(machine, sample->pid, sample->tid);
+	if (!thread && keep == UNWIND_KEEP_NONE) {
+		stored[STORED_STATUS] = FIELD_PREP(STORED_REASON, UNWIND_REASON_NO_USER_REGS);
+		chain = (struct unwind_chain){ .sample = sample };
+		return rewrite(&chain, event, recorded, stored, out);
+	}
 	if (!thread)
 		return 0;
 

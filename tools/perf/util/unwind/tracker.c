@@ -8,7 +8,6 @@
 #include <api/fs/fs.h>
 #include <dwarf-regs.h>
 #include <linux/kernel.h>
-#include <linux/refcount.h>
 #include <linux/zalloc.h>
 
 #include "env.h"
@@ -97,24 +96,6 @@ void unwind_tracker__delete(struct unwind_tracker *tracker)
 	free(tracker);
 }
 
-/* A new thread gets its maps from the leader, so that has to stay until the last has gone. */
-static void process_exit(struct machine *machine, const struct perf_record_fork *exit)
-{
-	struct thread *thread = machine__find_thread(machine, exit->pid, exit->tid);
-
-	if (thread && exit->pid == exit->tid)
-		thread__set_exited(thread, /*exited=*/true);
-	else if (thread)
-		machine__remove_thread(machine, thread);
-	thread__put(thread);
-
-	thread = machine__find_thread(machine, exit->pid, exit->pid);
-	if (thread && thread__exited(thread) &&
-	    refcount_read(maps__refcnt(thread__maps(thread))) == 1)
-		machine__remove_thread(machine, thread);
-	thread__put(thread);
-}
-
 /* Take the next event, in the order of time. Return like sample__store_chain(). */
 int unwind_tracker__process(struct unwind_tracker *tracker, union perf_event *event,
 			    bool is_synthetic, enum unwind_keep keep, union perf_event *out)
@@ -140,10 +121,8 @@ int unwind_tracker__process(struct unwind_tracker *tracker, union perf_event *ev
 		break;
 	case PERF_RECORD_COMM:
 	case PERF_RECORD_FORK:
-		machine__process_event(machine, event, &sample);
-		break;
 	case PERF_RECORD_EXIT:
-		process_exit(machine, &event->fork);
+		machine__process_event(machine, event, &sample);
 		break;
 	default:
 		break;

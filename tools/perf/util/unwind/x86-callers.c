@@ -130,7 +130,23 @@ static struct unwind_x86_index *find_index(struct unwind_file *file)
 	return index->failed ? NULL : index;
 }
 
-/* Index what may be the address of a function: in data, in a lea, or in a mov. */
+/* Where is the 32-bit immediate of the mov or push at @code? 0 if it is neither. */
+static int immediate_offset(const u8 *code)
+{
+	int mod = code[1] >> 6, base = code[1] & 7, offset = 2;
+
+	if ((code[0] & 0xf8) == 0xb8 || code[0] == 0x68)
+		return 1;
+	if (code[0] != 0xc7 || (code[1] & 0x38))
+		return 0;
+	if (mod == 3)
+		return offset;
+	if (base == 4)
+		base = code[offset++] & 7;
+	return offset + (mod == 1 ? 1 : mod == 2 || base == 5 ? 4 : 0);
+}
+
+/* Index what may be the address of a function: in data, a lea, a mov or a push. */
 static void add_addresses(struct unwind_file *file, const struct unwind_segment *segment)
 {
 	const u8 *data = unwind_file__at_offset(file, segment->offset, segment->size);
@@ -144,8 +160,9 @@ static void add_addresses(struct unwind_file *file, const struct unwind_segment 
 			target = get_unaligned_le32(data + i);
 		} else if (data[i] == 0x8d && (data[i + 1] & 0xc7) == 0x05) {
 			target = segment->addr + i + 6 + (s32)get_unaligned_le32(data + i + 2);
-		} else if ((data[i] & 0xf8) == 0xb8) {
-			target = get_unaligned_le32(data + i + 1);
+		} else if (immediate_offset(data + i) &&
+			   i + immediate_offset(data + i) + 4 <= segment->size) {
+			target = get_unaligned_le32(data + i + immediate_offset(data + i));
 		} else {
 			continue;
 		}
@@ -175,6 +192,32 @@ bool unwind_x86__escapes(const struct unwind_code *code)
 			return true;
 	}
 	return index->failed;
+}
+
+#define MAX_PROLOGUE	1024
+
+/* Does some direct call lead to code that runs straight on to @addr? This needs no CFI. */
+bool unwind_x86__is_called(struct unwind_file *file, u64 addr)
+{
+	struct unwind_x86_index *index = find_index(file);
+
+	for (u64 start = addr; index && addr - start < MAX_PROLOGUE; start--) {
+		u32 i = index->buckets[hash_32(start, index->bits)];
+		struct x86_insn insn;
+		u64 at = start;
+
+		while (i && (index->refs[i].target != (u32)start ||
+			     index->refs[i].kind != REF_CALL))
+			i = index->refs[i].next;
+
+		while (i && at < addr && unwind_x86__decode(file, at, &insn, NULL) &&
+		       insn.flow != X86_FLOW_RETURN && insn.flow != X86_FLOW_JUMP &&
+		       insn.flow != X86_FLOW_STOP)
+			at = insn.next;
+		if (i && at == addr)
+			return true;
+	}
+	return !index;
 }
 
 /* Another address in the same mapping as @frame. */

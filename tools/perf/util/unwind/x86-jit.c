@@ -110,8 +110,8 @@ static bool is_generated(const struct unwind_cursor *c, struct unwind_value pc, 
  *
  *	sub $24, %rsp; mov %rbp, 16(%rsp); mov %rsp, %rbp; add $16, %rbp
  *
- * Before the third of these, it looks like a larger frame with an old record in it.
- * So that ends the chain. Before the fourth, there is no doubt.
+ * Before the second or third of these, it looks like a larger frame with an old record
+ * in it. So that ends the chain. Before the fourth, there is no doubt.
  */
 static bool step_small_prologue(struct unwind_cursor *c, struct unwind_value *pc)
 {
@@ -120,8 +120,9 @@ static bool step_small_prologue(struct unwind_cursor *c, struct unwind_value *pc
 	if (!c->interrupted || !unwind_cursor__accepts(c, word_at(c, X86_DWARF_SP, 3)))
 		return false;
 
-	if (c->pc % 32 == 12 && saved.val == fp.val) {
-		*pc = unwind_lost(UNWIND_END_NO_CFI);
+	if ((c->pc % 32 == 7 || (c->pc % 32 == 12 && saved.val == fp.val)) &&
+	    fp.val != c->regs[X86_DWARF_SP].val + 2 * WORD) {
+		*pc = unwind_lost(UNWIND_END_UNKNOWN);
 		return true;
 	}
 	if (c->pc % 32 != 15 || fp.val != c->regs[X86_DWARF_SP].val)

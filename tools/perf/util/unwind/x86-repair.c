@@ -148,6 +148,38 @@ bool unwind_x86__check(struct unwind_trace *trace)
 }
 
 /*
+ * To deliver an exception, libgcc writes the handler's registers over those that its
+ * own frame has saved, and then leaves that frame by another way than a return. Only
+ * such a function saves the accumulator, or has its CFA in the counter register.
+ */
+static bool delivers_exception(const struct unwind_frame *frame)
+{
+	const struct cfi_row *row = unwind_code__row(&frame->code);
+	int counter = frame->code.file && frame->code.file->e_machine == EM_386 ? 1 : 2;
+
+	return row && !row->signal &&
+	       ((row->nr_rules && row->rules[0].reg == X86_DWARF_AX) ||
+		(!row->cfa.nr_ops && row->cfa.base == counter));
+}
+
+/* It does so itself or through a helper, which calls memcpy() through the PLT. */
+#define EXCEPTION_DEPTH	3
+
+/* Cut a chain that has been unwound from such a frame, if it has gone astray. */
+void unwind_x86__check_exception(struct unwind_trace *trace)
+{
+	for (int i = 0; i < min(trace->nr, EXCEPTION_DEPTH); i++) {
+		if (!delivers_exception(&trace->frames[i]))
+			continue;
+		if (!unwind_x86__check(trace)) {
+			cut(trace, min(trace->nr, i + 1));
+			trace->end = UNWIND_END_UNKNOWN;
+		}
+		return;
+	}
+}
+
+/*
  * The C library's frames at the outer end are there for the life of the thread. The
  * innermost of them has called by pointer.
  */

@@ -487,7 +487,9 @@ static struct cfi_row *derive_start(struct unwind_file *file, u64 key)
 
 		if (code && !memcmp(code, moves[i], size) &&
 		    unwind_x86__decode(file, addr + size - 1, &insn, NULL) &&
-		    scan_function(file, insn.target, /*nesting=*/0) != RETURNS)
+		    !unwind_file__in_plt(file, insn.target) &&
+		    scan_function(file, insn.target, /*nesting=*/0) != RETURNS &&
+		    !unwind_x86__is_called(file, addr))
 			return zalloc(sizeof(struct cfi_row));
 	}
 	return NULL;
@@ -503,6 +505,7 @@ bool unwind_step__x86_start(struct unwind_cursor *c, struct unwind_value *pc)
 	struct unwind_file *file = frame->code.file;
 
 	*pc = unwind_lost(UNWIND_END_ROOT);
-	return frame->is_call && file && !file->is_interpreted && c->arch->e_machine == EM_X86_64 &&
+	return frame->is_call && file && file->entry && !file->is_interpreted &&
+	       c->arch->e_machine == EM_X86_64 &&
 	       unwind_file__derived_row(file, ~(frame->code.addr + 1), derive_start);
 }

@@ -224,6 +224,25 @@ static bool step_stub(struct unwind_cursor *c, struct unwind_value *pc)
 	return depth >= 0;
 }
 
+/*
+ * No call has made this frame: its address was planted, as by makecontext(), or is
+ * wrong. The registers are left over from some other frame, so do not guess by them.
+ */
+static bool step_stray(struct unwind_cursor *c, struct unwind_value *pc)
+{
+	const struct unwind_frame *frame = unwind_trace__last(c->trace);
+	const struct unwind_code *code = &frame->code, *callee;
+
+	if (!frame->is_call || !code->file || c->trace->nr < 2 ||
+	    !unwind_x86__no_call_before(code->file, code->addr + 1))
+		return false;
+
+	callee = &frame[-1].code;
+	*pc = unwind_lost(UNWIND_END_NO_CFI);
+	return !unwind_x86__is_trampoline(code->file, code->addr) &&
+	       !(callee->file && unwind_x86__is_trampoline(callee->file, callee->addr));
+}
+
 static unwind_step_t * const steps[] = {
 	unwind_step__signal,
 	step_new_thread,
@@ -231,6 +250,7 @@ static unwind_step_t * const steps[] = {
 	unwind_step__cfi,
 	unwind_step__go,
 	unwind_step__entry,
+	step_stray,
 	/* The rest are guesses. */
 	unwind_step__x86_start,
 	unwind_step__x86_scan,

@@ -78,6 +78,7 @@ struct unwind_x86_index;
 void unwind_x86__callers(const struct unwind_frame *callee, const struct unwind_frame *hints,
 			 int nr_hints, struct x86_callers *callers);
 bool unwind_x86__escapes(const struct unwind_code *code);
+bool unwind_x86__is_called(struct unwind_file *file, u64 addr);
 bool unwind_x86__choose(struct unwind_frame *choice, const struct unwind_frame *site);
 void unwind_x86_index__delete(struct unwind_x86_index *index);
 
@@ -88,6 +89,7 @@ struct unwind_skid;
 bool unwind_x86__came_next(struct unwind_task *task, const struct unwind_frame *sampled,
 			   const struct x86_insn *insn, u64 ip, struct unwind_skid *skid);
 bool unwind_x86__check(struct unwind_trace *trace);
+void unwind_x86__check_exception(struct unwind_trace *trace);
 unsigned int unwind_x86__walk_precise(struct unwind_cursor *c, const struct unwind_instants *at);
 
 unwind_step_t unwind_step__x86_scan;
