@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Programs whose files or behaviour could hang or kill perf with its default options."""
 import random
+import re
 import resource
 import struct
 
@@ -13,6 +14,7 @@ from precise.host.system import output
 
 DEF_CFA_EXPRESSION, EXPRESSION, VAL_EXPRESSION = 0x0f, 0x10, 0x16
 RSP, RIP = 7, 16
+RECORD_SAMPLE, RECORD_AUXTRACE = 9, 71
 LIT0, LIT1, NEG, DIV, MOD, DROP, PICK, CONST8U, SKIP, BREGX, DEREF_SIZE = (
     0x30, 0x31, 0x1f, 0x1b, 0x1d, 0x13, 0x15, 0x0e, 0x2f, 0x92, 0x94)
 BAD_EXPRESSIONS = [
@@ -65,3 +67,39 @@ def test_exec_drops_inherited_maps_in_linear_time(tmp_path):
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
     assert seconds(32000) < 16 * seconds(4000)
+
+
+@pytest.fixture
+def spin(tmp_path):
+    """Record a program that is in no cache, and return a way to read that recording."""
+    need_recording()
+    output("gcc", "-O2", "-DPAD=16", unwind_workloads.SOURCES / "spin.c", "-o", tmp_path / "spin")
+    assert not run(perf.build(), *RECORD, "-N", "-o", "perf.data", "./spin", "100",
+                   cwd=tmp_path).returncode
+    return lambda command: run(perf.build(), "sh", "-c", f"{command} -i perf.data", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("limit", ["-v 300000", "-d 200000"])
+def test_limit_on_memory_is_no_obstacle(limit, spin):
+    assert " leaf+" in spin(f"ulimit {limit}; perf script").stdout
+
+
+def test_empty_string_table(spin, tmp_path):
+    image = bytearray((tmp_path / "spin").read_bytes())
+    index = int(re.search(r"(\d+)\] \.strtab", output("readelf", "-S", tmp_path / "spin"))[1])
+    headers, = struct.unpack_from("<Q", image, 0x28)
+    struct.pack_into("<Q", image, headers + 64 * index + 32, 0)
+    (tmp_path / "spin").write_bytes(image)
+    done = spin("perf script")
+    assert done.returncode == 0 and "/spin)" in done.stdout
+
+
+def test_trace_that_claims_to_go_on_beyond_the_file(spin, tmp_path):
+    data = bytearray((tmp_path / "perf.data").read_bytes())
+    at, = struct.unpack_from("<Q", data, 40)
+    while struct.unpack_from("<I", data, at) != (RECORD_SAMPLE,):
+        at += struct.unpack_from("<H", data, at + 6)[0]
+    struct.pack_into("<IHHQ32x", data, at, RECORD_AUXTRACE, 0, 48, 100 << 20)
+    (tmp_path / "perf.data").write_bytes(data)
+    done = spin("perf report --stats")
+    assert done.returncode == 0 and "AUXTRACE" in done.stdout, done.stderr

@@ -6,6 +6,8 @@
  * the record's or, without skid, the interrupt's. What the instruction did to the
  * stack is undone here. That needs the address that it went to only for a return.
  */
+#include <elf.h>
+
 #include <linux/kernel.h>
 
 #include "cfi.h"
