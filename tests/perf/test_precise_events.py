@@ -60,10 +60,18 @@ def test_without_repair_the_kernel_gets_the_blame(stock: Path, pmu: str, skid: i
         assert stale >= 0.99 * incomplete > 0, stats.text
         # The profile leaves out the samples before and after the program's own.
         assert stale <= incomplete + stats.counts.total() - len(profile.stacks), stats.text
-        assert "-e cycles" in stats.remedy("stale registers")
+        assert "unwind.repair=false" in stats.remedy("stale registers")
         assert ("Kernel: affected" if "pp" in recording.event else "undecided") in stats.text
         cause = next(reason for reason, _ in stats.counts.most_common() if reason != "complete")
         assert f"main cause: {cause}" in warning(data)
+
+
+@FULL
+def test_remedy_for_what_repair_cannot_mend(stock: Path, tmp_path: Path) -> None:
+    precise, plain = wanted = recordings("chains", "cycles:ppu cycles:u")
+    profiles.record(guest(stock, "icelake", 60), wanted, tmp_path, perf.build())
+    assert "-e cycles" in Stats(perf.build(), tmp_path / precise.file).remedy("stale registers")
+    assert Stats(perf.build(), tmp_path / plain.file).share("complete") >= 0.99
 
 
 @pytest.mark.parametrize("pmu, skid", [*machines(("skylake", 0)),
