@@ -24,7 +24,7 @@ def letters(root, name):
             for file in sorted(root.glob(f"build/mail/{name}/*.patch"))]
 
 
-@pytest.mark.parametrize("name", ("7.3", "perf"))
+@pytest.mark.parametrize("name", ("7.3", pytest.param("perf", marks=pytest.mark.full)))
 def test_goes_from_the_user_to_the_maintainers(root, name):
     assert "nothing was sent" in succeeds(project.make("mail", f"BASE={name}", root=root))
     written = letters(root, name)
@@ -38,7 +38,9 @@ def test_goes_from_the_user_to_the_maintainers(root, name):
 
 
 @pytest.mark.parametrize("name, part", [
-    *(("7.3", part.name) for part in series.parts("7.3")), ("perf", "fixes"), ("perf", "inlines")])
+    pytest.param(name, part, marks=() if part in ("fix", "inlines") else pytest.mark.full)
+    for name, part in (*(("7.3", part.name) for part in series.parts("7.3")),
+                       ("perf", "fixes"), ("perf", "inlines"))])
 def test_part_goes_with_its_own_letter_and_what_it_needs(root, name, part):
     succeeds(project.make("mail", f"BASE={name}", f"PART={part}", root=root))
     cover, *patches = letters(root, name)
