@@ -84,6 +84,12 @@ def test_full_dump_gets_a_size(desk: Desk) -> None:
     desk.assert_cured()
 
 
+def test_full_dump_is_cured_by_unwinding_while_recording(desk: Desk) -> None:
+    desk.record("large")
+    desk.record("large", options=(suggested(r"--unwind\b", desk.diagnose("dump full")),))
+    desk.assert_cured()
+
+
 def test_absent_page_needs_touching_not_a_larger_dump(desk: Desk) -> None:
     desk.record("untouched", graph="dwarf,65528")
     remedy = desk.diagnose("absent page")

@@ -50,6 +50,24 @@ EOF
 	chains default -v
 	grep -q 'spin;run;_start$' chains || grep -q 'is incomplete' messages ||
 		fail "a chain of one frame is taken for complete"
+
+	# A static program starts with a page fault. Its CFI may be wrong there.
+	cat >endbr.c <<'EOF'
+asm(".globl begin; .type begin, @function; begin: .cfi_startproc; endbr64;"
+    ".cfi_undefined %rip; jmp _start; .cfi_endproc; .size begin, . - begin");
+
+int main(void)
+{
+	return 0;
+}
+EOF
+	build -static -Wl,-e,begin endbr.c -o prog
+	perf record -q -e page-faults:u -c 1 -m 8M --no-bpf-event --call-graph dwarf,1024 \
+		-o perf.data bash -c 'for i in {1..30}; do ./prog; done'
+	chains default
+	expect "first instruction" '^begin ' begin
+	chains default -v --symbols begin
+	! grep -q 'is incomplete' messages || fail "the first instruction is not a root"
 fi
 
 finish

@@ -172,6 +172,15 @@ bool unwind_step__cfi(struct unwind_cursor *c, struct unwind_value *pc)
 	return c->row;
 }
 
+/* With an ENDBR at its start, glibc's CFI says only after it that there is no caller. */
+bool unwind_step__first_instruction(struct unwind_cursor *c, struct unwind_value *pc)
+{
+	const struct unwind_code *code = unwind_cursor__code(c);
+
+	*pc = unwind_lost(UNWIND_END_ROOT);
+	return code->file && code->file->entry && code->addr == code->file->entry;
+}
+
 /* The code that starts a program is the outermost frame, but may have no CFI to say so. */
 bool unwind_step__entry(struct unwind_cursor *c, struct unwind_value *pc)
 {

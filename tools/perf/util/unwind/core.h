@@ -234,6 +234,7 @@ bool unwind_cursor__accepts(const struct unwind_cursor *c, struct unwind_value p
 
 unwind_step_t unwind_step__signal;
 unwind_step_t unwind_step__cfi;
+unwind_step_t unwind_step__first_instruction;
 unwind_step_t unwind_step__entry;
 unwind_step_t unwind_step__frame_pointer;
 

@@ -182,11 +182,15 @@ void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason 
 		remedy = "Chains that stop in the C library may have reached its start-up code.\n"
 			 "Install its debug symbols to tell.";
 	if (reason == UNWIND_REASON_STALE_REGS && !unwind_repair)
-		remedy = "Let perf repair them: drop --no-unwind-repair, or unwind.repair=false.";
+		remedy = "Let perf repair them: drop --no-unwind-repair and unwind.repair=false.";
 	print(remedy, &is_first, fp);
 	if (clues->has_no_dump[reason] &&
 	    (reason == UNWIND_REASON_JIT || reason == UNWIND_REASON_NO_BINARY))
 		print("These dumps are gone. Use --unwind-keep=broken to keep them.",
+		      &is_first, fp);
+	if (reason == UNWIND_REASON_DUMP_FULL && !clues->has_no_dump[reason] &&
+	    attr->sample_stack_user < DUMP_SIZE_MAX)
+		print("Or record with --unwind, which takes a large dump and stores none.",
 		      &is_first, fp);
 }
 

@@ -244,6 +244,7 @@ static bool step_stray(struct unwind_cursor *c, struct unwind_value *pc)
 }
 
 static unwind_step_t * const steps[] = {
+	unwind_step__first_instruction,
 	unwind_step__signal,
 	step_new_thread,
 	step_stub,
