@@ -71,8 +71,13 @@ def test_stock_kernel_with_skid_gives_no_false_chain(base, pmu, skid, tmp_path):
               for workload in ("branches", "chains")]
     for score in scores(boot.Guest(kernel.build(base, []), pmu, skid), wanted, tmp_path):
         assert score.in_user_mode.false <= 0.1
-        # Where the registers are the interrupt's, its IP makes the chain whole.
-        assert score.in_user_mode.right >= (70 if pmu in ("skylake", "ibs") else 10)
+        assert score.in_user_mode.right >= 10
+        # Where the registers are the interrupt's, its IP makes the chain whole. They are of no
+        # use if the skid has carried the interrupt into the kernel.
+        if pmu in ("skylake", "ibs"):
+            stayed = score.interrupted_in_user_mode
+            print("interrupted in user mode:", stayed)
+            assert len(stayed.chains) > 1000 and stayed.right >= 99
 
 
 @FULL

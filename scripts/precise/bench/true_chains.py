@@ -90,6 +90,11 @@ class Score:
         return Score([chain for chain in self.chains
                       if not abi.in_kernel(chain.record.sampled_ip)], self.absent)
 
+    @property
+    def interrupted_in_user_mode(self) -> "Score":
+        return Score([chain for chain in self.in_user_mode.chains if chain.record.nmi
+                      and not abi.in_kernel(chain.record.nmi.regs["ip"])], self.absent)
+
     def __str__(self) -> str:
         return (f"{len(self.chains)} samples and {self.absent} absent: {self.right:.2f}% right, "
                 f"{self.right_at_sample:.2f}% at the sample, {self.false:.2f}% false")
