@@ -13,6 +13,7 @@ from .profiles import Recording
 # The LBR names a call by its first byte, an unwinder by its last, and -g by the next.
 CALL_SIZE = 7
 TRAMPOLINE = "__restore_rt"
+RECORDER = ("perf", "perf-exec")
 
 
 @dataclass(frozen=True)
@@ -117,16 +118,19 @@ def pair(data: Path, records: Iterator[truth.Record]) -> list[truth.Record]:
 
 
 def score(data: Path, records: Sequence[truth.Record], tool: Path, *options: str) -> Score:
-    """Judge the samples from the one that first has main() on its true stack to the last."""
+    """Judge the workload's samples, from the first that has main() on its stack to the last."""
     symbols = [f"--kallsyms={file}" for file in data.parent.glob("kallsyms")]
-    text = output(tool, "script", "-i", data, "--no-inline", "-F", "tid,ip,sym,unwind", *symbols,
-                  *options, env={"DEBUGINFOD_URLS": "", "HOME": str(data.parent)})
+    text = output(tool, "script", "-i", data, "--no-inline", "-F", "comm,tid,ip,sym,unwind",
+                  *symbols, *options, env={"DEBUGINFOD_URLS": "", "HOME": str(data.parent)})
     from_dump = "STACK_USER" in output(tool, "evlist", "-v", "-i", data)
+    pieces = re.split(r"^ *(\S.*?) +-?\d+\b", text, flags=re.MULTILINE)
+    commands, blocks = pieces[1::2], pieces[2::2]
+    # With -a, perf samples itself. Its first calls were made before the model began to log them.
     chains = [Chain(tuple((int(address, 16), name) for address, name
                           in re.findall(r"^\t *(\w+) (.*)$", block, re.MULTILINE)),
                     block.partition("\n")[0], record, from_dump)
-              for block, record in zip(re.split(r"^ *-?\d+\b", text, flags=re.MULTILINE)[1:],
-                                       records, strict=True)]
+              for command, block, record in zip(commands, blocks, records, strict=True)
+              if command not in RECORDER]
     # A stripped program has no symbol for main().
     inside = [n for n, chain in enumerate(chains)
               if {"main", "__libc_start_call_main"} & {*dict(chain.frames).values()}]
