@@ -9,8 +9,8 @@ from ..host import system
 from ..host.system import Arg, Error, need, say
 from . import samply
 from .report import row
-from .unwind_workloads import (WORKLOADS, Cost, Result, Workload, differences, install, read,
-                               record, run, run_once, script)
+from .unwind_workloads import (WORKLOADS, Cost, Result, Workload, differences, install, reader,
+                               record, run, run_in_turns, run_once, script)
 
 PEER = Path("/usr/lib/x86_64-linux-gnu/libexec/hotspot-perfparser")
 LARGE = 10
@@ -41,11 +41,10 @@ def cell(result: Result) -> str:
 
 def race(title: str, directory: Path, misses: list[str]) -> list[str]:
     """Return a row of the second table."""
-    theirs = run(samply.import_command(), directory)
-    plain, inlines = (read(shipped.build(), directory, "script", option)
-                      for option in ("--no-inline", "--inline"))
-    report, stock = (read(shipped.build(stock), directory, "report", "--stdio")
-                     for stock in (False, True))
+    theirs, plain, inlines, report, stock = run_in_turns([
+        samply.import_command(),
+        *(reader(shipped.build(), "script", option) for option in ("--no-inline", "--inline")),
+        *(reader(shipped.build(stock), "report", "--stdio") for stock in (False, True))], directory)
     for what, cost, limit in (("--no-inline", plain, 1), ("with inlines", inlines, 2)):
         if cost.seconds > limit * theirs.seconds:
             misses.append(f"{title}: {what} takes {cost.seconds / theirs.seconds:.2f} times "

@@ -16,8 +16,9 @@ from ..host.system import ROOT, Arg, Error, need, output
 
 SOURCES = ROOT / "tests/perf/workloads"
 ENVIRONMENT = {"DEBUGINFOD_URLS": "", "PERF_CONFIG": "/dev/null"}
-# A run shorter than this is made three times, and the fastest counts.
-REPEAT_BELOW_SECONDS = 2.0
+# A run that is shorter than this is repeated, and the fastest counts.
+REPEAT_BELOW_SECONDS = 3.0
+ROUNDS = 5
 ROOT_FRAME = re.compile(r" (_start|_dl_start_user|(__GI_)?_*clone3?)\+0x")
 
 
@@ -103,11 +104,17 @@ def run_once(command: Sequence[Arg], directory: Path) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, int((directory / "peak").read_text()) / 1024)
 
 
+def run_in_turns(commands: Sequence[Sequence[Arg]], directory: Path) -> list[Cost]:
+    """The commands take turns, so that a slow spell of the machine does not fall on one alone."""
+    best = [run_once(command, directory) for command in commands]
+    for _ in range(ROUNDS - 1):
+        best = [min(cost, run_once(command, directory)) if cost.seconds < REPEAT_BELOW_SECONDS
+                else cost for command, cost in zip(commands, best)]
+    return best
+
+
 def run(command: Sequence[Arg], directory: Path) -> Cost:
-    first = run_once(command, directory)
-    if first.seconds >= REPEAT_BELOW_SECONDS:
-        return first
-    return min(first, run_once(command, directory), run_once(command, directory))
+    return run_in_turns([command], directory)[0]
 
 
 def read_chains(path: Path, inlines: bool) -> Iterator[Chain]:
@@ -128,9 +135,13 @@ def read_chains(path: Path, inlines: bool) -> Iterator[Chain]:
                         hash("".join(real[:caller] + real[caller + 1:])))
 
 
+def reader(tool: Path, command: str, *options: str) -> list[Arg]:
+    return [tool, "--buildid-dir", "cache", command, "-i", "perf.data", *options]
+
+
 def read(tool: Path, directory: Path, command: str, *options: str) -> Cost:
     """Run a perf command on the recording. What it prints is left in the file `out`."""
-    return run([tool, "--buildid-dir", "cache", command, "-i", "perf.data", *options], directory)
+    return run(reader(tool, command, *options), directory)
 
 
 def script(workload: Workload, directory: Path, tool: Path, style: str = "") -> Result:
