@@ -8,11 +8,22 @@ from harness import need_recording, succeed
 from precise.bench import unwind_workloads
 from precise.bench.perf_speed import MEGABYTES
 from precise.bench.unwind_workloads import SOURCES, WORKLOADS
-from precise.build import perf
-from precise.host.system import output
+from precise.build import perf, programs
+from precise.host.system import ROOT, output
+from precise.lab import boot
 from precise.queue import series
 
 pytestmark = pytest.mark.full
+
+
+def slow():
+    return perf.build(count=len(series.patches("perf", part="record")))
+
+
+def text(tool, directory, *command):
+    """The tip is chosen at random."""
+    done = succeed(tool, "--buildid-dir", "cache", *command, cwd=directory)
+    return re.sub(r"^# \(.*", "", done.stdout, flags=re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", ["processes", "python", "cc1plus"])
@@ -20,13 +31,9 @@ def test_output_is_the_same_byte_for_byte(name, tmp_path):
     need_recording()
     unwind_workloads.install()
     unwind_workloads.record(WORKLOADS[name], 1, tmp_path)
-    slow = perf.build(count=len(series.patches("perf", part="record")))
     for command in ("script", "script --no-inline", "script -F +srcline,+unwind --max-stack 9",
                     "report --stdio", "report --stdio --no-children -g folded,address"):
-        # The tip is chosen at random.
-        before, after = (re.sub(r"^# \(.*", "", succeed(
-            tool, "--buildid-dir", "cache", *command.split(), cwd=tmp_path).stdout, flags=re.M)
-            for tool in (slow, perf.build()))
+        before, after = (text(tool, tmp_path, *command.split()) for tool in (slow(), perf.build()))
         same = before == after
         assert same and len(after) > 10000, command
 
@@ -43,3 +50,14 @@ def test_memory_for_a_gigabyte_of_dumps(options, tmp_path):
     (tmp_path / "perf.data").unlink()
     print(whole, cost)
     assert whole * 32768 > 1e9 and cost.megabytes < MEGABYTES
+
+
+def test_counts_of_branches_are_the_same(stock, tmp_path):
+    program = programs.build(ROOT / "lab/workloads/chains.c")
+    boot.run(boot.Guest(stock, "skylake"), [
+        perf.build(stock=True), "record", "-N", "-e", "cycles:u", "-c", "20011", "-g",
+        "-j", "any,u,save_type", "-o", "perf.data", program, "100000"], tmp_path)
+    for graph in ("graph", "flat"):
+        before, after = (text(tool, tmp_path, "report", "-f", "--stdio", "--branch-history",
+                              "-g", graph) for tool in (slow(), perf.build()))
+        assert before == after and "(RET" in after and "cycles:" in after
