@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -84,6 +85,16 @@ def test_tui_warns_and_groups_by_cause(mixed):
         assert re.search(r"% +complete +\[\.\] leaf", rows), rows
         press(["E"], "middle")
         press(["q"], "ended 0")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("upstream, status", [(True, 128 + signal.SIGABRT), (False, 0)])
+def test_tui_ends_after_a_flat_graph_of_branches(upstream, status, branches):
+    tool = shlex.quote(str(shipped.build(upstream)))
+    with terminal(f"{tool} report -f --branch-history -g flat", branches) as press:
+        press([], "Overhead")
+        press(["E"], r"\(RET")
+        press(["q"], f"ended {status}")
 
 
 def test_progress_shows_on_a_terminal_and_is_erased(mixed):

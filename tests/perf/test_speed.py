@@ -8,9 +8,8 @@ from harness import need_recording, succeed
 from precise.bench import unwind_workloads
 from precise.bench.perf_speed import MEGABYTES
 from precise.bench.unwind_workloads import SOURCES, WORKLOADS
-from precise.build import perf, programs
-from precise.host.system import ROOT, output
-from precise.lab import boot
+from precise.build import perf
+from precise.host.system import output
 from precise.queue import series
 
 pytestmark = pytest.mark.full
@@ -52,12 +51,8 @@ def test_memory_for_a_gigabyte_of_dumps(options, tmp_path):
     assert whole * 32768 > 1e9 and cost.megabytes < MEGABYTES
 
 
-def test_counts_of_branches_are_the_same(stock, tmp_path):
-    program = programs.build(ROOT / "lab/workloads/chains.c")
-    boot.run(boot.Guest(stock, "skylake"), [
-        perf.build(stock=True), "record", "-N", "-e", "cycles:u", "-c", "20011", "-g",
-        "-j", "any,u,save_type", "-o", "perf.data", program, "100000"], tmp_path)
+def test_counts_of_branches_are_the_same(branches):
     for graph in ("graph", "flat"):
-        before, after = (text(tool, tmp_path, "report", "-f", "--stdio", "--branch-history",
+        before, after = (text(tool, branches, "report", "-f", "--stdio", "--branch-history",
                               "-g", graph) for tool in (slow(), perf.build()))
         assert before == after and "(RET" in after and "cycles:" in after
