@@ -188,9 +188,8 @@ void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason 
 	    (reason == UNWIND_REASON_JIT || reason == UNWIND_REASON_NO_BINARY))
 		print("These dumps are gone. Use --unwind-keep=broken to keep them.",
 		      &is_first, fp);
-	if (reason == UNWIND_REASON_DUMP_FULL && !clues->has_no_dump[reason] &&
-	    attr->sample_stack_user < DUMP_SIZE_MAX)
-		print("Or record with --unwind, which takes a large dump and stores none.",
+	if (reason == UNWIND_REASON_DUMP_FULL && attr->sample_stack_user < DUMP_SIZE_MAX)
+		print("Or give --unwind and no size: it takes a large dump and stores none.",
 		      &is_first, fp);
 }
 
