@@ -91,8 +91,8 @@ def patched_tree_id(repository: Path, patches: Sequence[Path], files: Mapping[st
     with tempfile.TemporaryDirectory() as scratch:
         index = {"GIT_INDEX_FILE": f"{scratch}/index"}
         git(repository, "read-tree", "base", **index)
-        for patch in patches:
-            git(repository, "apply", "--cached", "--whitespace=nowarn", patch, **index)
+        if patches:
+            git(repository, "apply", "--cached", "--whitespace=nowarn", *patches, **index)
         for name, file in files.items():
             blob = git(repository, "hash-object", "-w", file).strip()
             mode = "100755" if os.access(file, os.X_OK) else "100644"
