@@ -92,8 +92,8 @@ def test_tui_warns_and_groups_by_cause(mixed):
 def test_tui_ends_after_a_flat_graph_of_branches(upstream, status, branches):
     tool = shlex.quote(str(shipped.build(upstream)))
     with terminal(f"{tool} report -f --branch-history -g flat", branches) as press:
-        press([], "Overhead")
-        press(["E"], r"\(RET")
+        press([], "Children")
+        press(["E"], r"\(CALL\)")
         press(["q"], f"ended {status}")
 
 

@@ -52,7 +52,8 @@ def test_memory_for_a_gigabyte_of_dumps(options, tmp_path):
 
 
 def test_counts_of_branches_are_the_same(branches):
-    for graph in ("graph", "flat"):
+    """As text, a flat graph has no counts."""
+    for graph, marks in (("graph", ("(RET", "iter:")), ("flat", ("left_inner +",))):
         before, after = (text(tool, branches, "report", "-f", "--stdio", "--branch-history",
                               "-g", graph) for tool in (slow(), perf.build()))
-        assert before == after and "(RET" in after and "cycles:" in after
+        assert before == after and all(mark in after for mark in marks)
