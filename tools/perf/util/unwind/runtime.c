@@ -64,3 +64,10 @@ unsigned int thread__runtimes(struct thread *thread)
 	}
 	return cache->mask & RUNTIMES_KNOWN ? cache->mask & ~RUNTIMES_KNOWN : 0;
 }
+
+/* V8 has generated code from the start: its interpreter is in its file, without CFI. */
+bool thread__has_runtime(struct thread *thread)
+{
+	return thread__runtimes(thread) ||
+	       (thread__runtimes_cache(thread)->mask & UNWIND_RUNTIME_V8);
+}

@@ -2,6 +2,8 @@
 #ifndef __PERF_UNWIND_RUNTIME_H
 #define __PERF_UNWIND_RUNTIME_H
 
+#include <stdbool.h>
+
 struct thread;
 
 /* The makers of code at run time whose habits matter. */
@@ -12,5 +14,6 @@ enum unwind_runtime {
 };
 
 unsigned int thread__runtimes(struct thread *thread);
+bool thread__has_runtime(struct thread *thread);
 
 #endif /* __PERF_UNWIND_RUNTIME_H */
