@@ -93,7 +93,8 @@ void unwind_clues__add(struct unwind_clues *clues, struct perf_sample *sample,
 	clues->has_no_dump[reason] |= sample->unwind.is_stored;
 	clues->runtimes[reason] |= thread__runtimes(thread);
 	clues->seen[reason]++;
-	clues->in_plain_code[reason] += !thread__has_runtime(thread) && !sample->unwind.in_generated;
+	clues->in_plain_code[reason] += !thread__has_runtime(thread) &&
+					!sample->unwind.in_generated;
 }
 
 static void print(const char *text, bool *is_first, FILE *fp)
