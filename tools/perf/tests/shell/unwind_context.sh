@@ -10,13 +10,13 @@ have libdw || skip "needs libdw"
 styles=default
 
 # The coroutine starts with the frame pointer that main() had in getcontext().
+# Its stack is in the frame of main(), so the dump holds what that points at.
 cat >context.c <<'EOF'
 #include <ucontext.h>
 
 void work(int ms);
 
 static ucontext_t outer, inner;
-static char area[1 << 16];
 
 void body(void)
 {
@@ -25,6 +25,8 @@ void body(void)
 
 int main(void)
 {
+	char area[1 << 16];
+
 	getcontext(&inner);
 	inner.uc_stack = (stack_t){ .ss_sp = area, .ss_size = sizeof(area) };
 	inner.uc_link = &outer;

@@ -14,7 +14,8 @@ expected=$(perf buildid-list -i prog)
 dd if=/dev/zero of=prog bs=1 seek=40 count=8 conv=notrunc status=none
 dd if=/dev/zero of=prog bs=1 seek=60 count=4 conv=notrunc status=none
 record ./prog
-checks=$((checks + 1))
+checks=$((checks + 2))
+[ "$(perf buildid-list -i prog)" = "$expected" ] || fail "its build-id is not found"
 [ -e ".debug/.build-id/${expected:0:2}/${expected:2}/elf" ] || fail "it is not in the cache"
 
 # It has no symbols either.
