@@ -9,6 +9,6 @@ build main.c work.c -o prog
 build -DPAD=300 main.c work.c -o other
 perf record -q --unwind -e cpu-clock:u -c 500000 --no-bpf-event -o perf.data \
 	sh -c './prog; sleep 0.3; ./prog; cp other prog; ./prog; sleep 0.3; ./prog; : >prog' ||
-	fail "perf record"
+	{ fail "perf record"; finish; }
 styles=default check "both builds" '^spin ' "$WORK;$MAIN"
 finish
