@@ -85,6 +85,9 @@ static void gen_pmu_branch(DisasContext *s, PMUBranch branch)
                         PMU_FIELD(insn.branch));
         tcg_gen_st8_i32(tcg_constant_i32(s->pc - s->base.pc_next), tcg_env,
                         PMU_FIELD(insn.length));
+        if (s->flags & HF_LBR_MASK) {
+            gen_helper_pmu_branch(tcg_env, eip_cur_tl(s));
+        }
     }
 }
 

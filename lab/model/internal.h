@@ -113,7 +113,7 @@ void pmu_pebs_assist(CPUX86State *env, const PMUBoundary *at, int index);
 bool pmu_pebs_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write);
 
 /* lbr.c */
-void pmu_lbr_plan(CPUX86State *env, PMUPlan *plan);
+bool pmu_lbr_recording(const PMUState *pmu);
 void pmu_lbr_retire(CPUX86State *env, const PMUBoundary *at);
 void pmu_lbr_freeze(CPUX86State *env);
 bool pmu_lbr_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write);

@@ -21,17 +21,10 @@
 #define STATUS_LBR_FROZEN   BIT_ULL(58)
 #define SELECT_CALL_STACK   BIT_ULL(9)
 
-static bool recording(const PMUState *pmu)
+bool pmu_lbr_recording(const PMUState *pmu)
 {
     return (pmu->debug_control & DEBUG_LBR) &&
            !(pmu->global_status & STATUS_LBR_FROZEN);
-}
-
-void pmu_lbr_plan(CPUX86State *env, PMUPlan *plan)
-{
-    if (recording(&env->pmu)) {
-        pmu_plan_event(plan, PMU_BOTH_MODES, 1);
-    }
 }
 
 void pmu_lbr_retire(CPUX86State *env, const PMUBoundary *at)
@@ -45,7 +38,7 @@ void pmu_lbr_retire(CPUX86State *env, const PMUBoundary *at)
     bool to_next = at->ip == from + pmu->insn.length;
 
     /* A set bit filters out a kind of branch, or the mode that it ends in. */
-    if (!recording(pmu) || branch == PMU_BRANCH_NONE ||
+    if (!pmu_lbr_recording(pmu) || branch == PMU_BRANCH_NONE ||
         (pmu->lbr_select & (BIT(branch) | BIT(pmu_mode(env->hflags))))) {
         return;
     }

@@ -83,12 +83,12 @@ static bool start(CPUX86State *env)
 {
     PMUState *pmu = &env->pmu;
     PMUPlan plan = {
+        .active = pmu_lbr_recording(pmu),
         .next_mode = pmu_mode(env->hflags),
         .budget = { INT32_MAX / 4, INT32_MAX / 4 },
     };
 
     pmu_counters_plan(env, &plan);
-    pmu_lbr_plan(env, &plan);
     pmu_ibs_plan(env, &plan);
     for (int line = 0; line < PMU_LINES; line++) {
         if (pmu->pending[line]) {
@@ -117,6 +117,21 @@ void helper_pmu_boundary(CPUX86State *env, target_ulong ip, int cc_op)
         /* For a REP instruction, unwinding expects cc_op to be in env. */
         env->cc_op = cc_op == CC_OP_DYNAMIC ? env->cc_op : cc_op;
         cpu_loop_exit_restore(env_cpu(env), GETPC());
+    }
+}
+
+/* The LBR needs a branch's target, so stop at the instruction after it. */
+void helper_pmu_branch(CPUX86State *env, target_ulong ip)
+{
+    PMUState *pmu = &env->pmu;
+
+    if (!pmu_lbr_recording(pmu)) {
+        return;
+    }
+    pmu->insn.ip = ip - pmu->insn.fused;
+    for (int mode = 0; mode < PMU_MODES; mode++) {
+        pmu->budget[mode] -= pmu->countdown[mode];
+        pmu->countdown[mode] = 0;
     }
 }
 
@@ -185,9 +200,11 @@ static bool access_msr(CPUX86State *env, uint32_t msr, uint64_t *value,
     begin_insn(env, &(PMUBoundary) { env->eip, CC_OP_DYNAMIC });
     active = start(env);
 
-    /* The flag may only change where a translation block ends unchained. */
+    /* The flags may only change where a translation block ends unchained. */
     if (write && found) {
         env->hflags = deposit32(env->hflags, HF_PMU_SHIFT, 1, active);
+        env->hflags = deposit32(env->hflags, HF_LBR_SHIFT, 1,
+                                pmu_lbr_recording(&env->pmu));
     }
     return found;
 }

@@ -11,11 +11,15 @@ PACKAGES = ("gcc", "libc6-dev", "make", "ninja-build", "pkg-config", "libglib2.0
 FIRMWARE = ("seabios", "qemu-system-data")
 # QEMU 10.0 needs a newer meson than Debian 12 has.
 MESON = debian.Package("meson", "1", ("bookworm-backports",), source=False)
+# QEMU clears each function's variables and registers to resist a hostile guest. That costs time,
+# and the lab's guest runs the user's own command with access to their files.
+UNHARDENED = "-ftrivial-auto-var-init=uninitialized -fzero-call-used-regs=skip"
 CONFIGURE = ("--target-list=x86_64-softmmu", "--without-default-features",
              "--without-default-devices", "--with-devices-x86_64=lab", "--enable-tcg",
              "--enable-virtfs", "--enable-attr", "--disable-fdt", "--disable-download",
              "--disable-install-blobs", "--disable-debug-info", "--disable-werror",
-             "--disable-qom-cast-debug", "--python=/usr/bin/python3")
+             "--disable-qom-cast-debug", "--python=/usr/bin/python3",
+             f"--extra-cflags={UNHARDENED}")
 
 
 @functools.cache
