@@ -7,6 +7,7 @@ from precise.lab.abi import in_kernel
 
 RESUME_FLAG, EXACT_FLAG = 1 << 16, 1 << 3
 INT80 = 0x80
+SYS_WRITE = 1
 WITHOUT_GPRS = ("ibs", "icelake-basic", "arch-basic")
 WHOLE = ("sizes", "fix", "entry", "regs-intr")
 
@@ -15,11 +16,18 @@ def sample_ip(sample, record):
     return record.sampled_ip if sample.misc & abi.MISC_EXACT_IP else record.regs["ip"]
 
 
+def while_saving(record):
+    """The sampler writes its records to the host after each round, and sleeps as it does."""
+    left = record.nmi and record.nmi.left_user
+    return bool(left) and (left.detail, left.regs["ax"]) == (truth.BY_SYSCALL, SYS_WRITE)
+
+
 def align(attr, samples, records, unsampled):
     """Give each sample the next record that has its IP. Return None if that fails.
 
     A record gets no sample if the kernel stops the event before the PMI comes, which it
-    does at a context switch and at the end.
+    does at a context switch and at the end. `unsampled` limits how often, apart from the
+    sampler's own switches, whose number grows with the job.
     """
     def visible(ip):
         """Where a user's event skids into the kernel, 7.3 hides the IP and older kernels do not."""
@@ -31,7 +39,7 @@ def align(attr, samples, records, unsampled):
         if sample and visible(sample.ip) == visible(sample_ip(sample, record)):
             pairs.append((sample, record))
         elif record is records[-1] or (attr.kernel and in_kernel(record.sampled_ip)):
-            passed_over += 1
+            passed_over += not while_saving(record)
         else:
             return None
     return pairs if len(pairs) == len(samples) and passed_over <= unsampled else None

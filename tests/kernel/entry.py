@@ -15,6 +15,9 @@ from scenarios import levels, opens
 
 PAGE_FAULT, LOCAL_TIMER = 14, 0xec
 SYSTEM_CALLS = (contract.INT80, truth.BY_SYSCALL, truth.BY_SYSENTER)
+# A period that shares a factor with a loop's length keeps sampling the same instructions. The
+# length of a loop through the kernel depends on the build, so a sweep uses several periods.
+SWEEP = range(1009, 1015)
 # In the workload `syscalls`. The wrappers in libc make no frame, so their callers are missing.
 CALLERS = {"getppid": ["main"], "getuid": ["middle", "main"],
            "getgid": ["deep_inner", "deep", "main"]}
@@ -67,9 +70,10 @@ def walk(guest, directory, loop, length=400, **options):
         job = Job(loop, (Attr(DWARF, 2, 1009, True, stack=8, kernel_chain=False),), 500, 12)
     found = by_distance(replace(guest, skid=(0, length)), directory, job, SYSTEM_CALLS, **options)
     returns = entry_instructions(guest.bzimage, "iretq|sysret")
-    # A few calls take longer, because they are interrupted.
-    (last, _), = Counter(distance for distance in found for nmi, _ in found[distance]
-                         if nmi.regs["ip"] in returns).most_common(1)
+    lengths = Counter(distance for distance in found for nmi, _ in found[distance]
+                      if nmi.regs["ip"] in returns)
+    # An interrupted call takes longer. Under IBS, so many are that their length can be commonest.
+    last = min(length for length, count in lengths.items() if 4 * count > max(lengths.values()))
     assert {*range(last)} <= {*found}
     return [pair for distance in range(last + 1) for pair in found[distance]]
 
@@ -142,10 +146,10 @@ def rejected_32_bit_syscall(image, directory, chains=True):
 
 def bpf_output(image, directory, pmu):
     """A BPF handler passes the record's IP on, with an SP that can be the user's."""
-    precise = Attr(REGS_USER, 2, 1009, True)
     relay = Attr(DWARF, 0, 1, True, abi.TYPE_SOFTWARE, abi.SOFTWARE_BPF_OUTPUT, stack=8,
                  kernel_chain=False)
-    jobs = [Job(loop, (precise, relay), 200, 15, sampler.OUTPUT) for loop in ("int80", "syscall")]
+    jobs = [Job(loop, (Attr(REGS_USER, 2, period, True), relay), 200, 3, sampler.OUTPUT)
+            for loop in ("int80", "syscall") for period in SWEEP]
     sampled = set()
     for outcome in sampler.run(boot.Guest(image, pmu, (0, 3)), jobs, directory):
         # In each context switch, the precise event runs for a while without the other.

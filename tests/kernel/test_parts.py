@@ -76,12 +76,14 @@ def unwinds(image, directory, pmu):
     period, laps = (1009, 4000) if pmu == "ibs" else (53, 300)
     jobs = [Job(loop, (scenarios.opens(pmu, Attr(DWARF, level, period, stack=8)),), laps)
             for loop in ("syscall", "int80", "faults") for level in scenarios.levels(pmu)[:2]]
-    sweeps = [Job(loop, (Attr(request, 2, 1009, True, stack=8),), 1500, 2)
-              for loop, request in (("int80", REGS_USER), ("syscall", DWARF))]
+    sweeps = [Job(loop, (Attr(request, 2, each, True, stack=8),), 500)
+              for loop, request in (("int80", REGS_USER), ("syscall", DWARF))
+              for each in entry.SWEEP]
     outcomes = sampler.run(boot.Guest(image, pmu, (0, 0), append="norandmaps"), jobs + sweeps,
                            directory)
     assert entry.symbol(image, "native_irq_return_iret") in {
-        record.sampled_ip for record in outcomes[-2].records}
+        record.sampled_ip for outcome in outcomes[len(jobs):] if outcome.job.loop == "int80"
+        for record in outcome.records}
     verdicts = defaultdict(lambda: True)
     for outcome in outcomes[:len(jobs)]:
         attr = outcome.job.attrs[0]
