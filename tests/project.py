@@ -60,6 +60,8 @@ def contents(tree):
 def commit(tree, message="A change", ignored=True):
     if not (tree / ".git").exists():
         sources.git(tree, "init", "-b", "main")
+        # Otherwise git packs a large tree in the background, while the test reads it.
+        sources.git(tree, "config", "gc.auto", "0")
     sources.git(tree, "add", *["--force"] * ignored, ".")
     sources.git(tree, "commit", "-m", message, **sources.IMPORTER)
 
