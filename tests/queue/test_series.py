@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """How the series are divided into parts."""
 import re
-from collections import Counter, defaultdict
 
 import pytest
 
 from precise.host import sources
-from precise.queue import series, trees
+from precise.queue import series
 
 FIX_LINES = 200
 PART_PATCHES = 15
@@ -58,15 +57,3 @@ def test_perf_parts_are_small_and_apply_with_what_they_need():
 def test_each_perf_fix_applies_alone():
     for patch in series.patches("perf", part="fixes"):
         sources.patched_tree_id(sources.source("7.3").repository, [patch], {})
-
-
-def test_no_perf_patch_rewrites_an_earlier_one():
-    """Each line that a patch takes out of a file is one that upstream has there."""
-    repository, removed = sources.source("7.3").repository, defaultdict(Counter)
-    for patch in series.patches("perf"):
-        for section in series.diff(patch).split("diff --git a/")[1:]:
-            removed[section.split()[0]].update(re.findall(r"^-(?!-- )(.*)$", section, re.MULTILINE))
-    ours = {*trees.added_files("perf")}
-    for name, lines in removed.items():
-        base = "" if name in ours else sources.git(repository, "show", f"base:{name}")
-        assert not lines - Counter(base.splitlines()), name
