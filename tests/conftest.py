@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 import pytest
 
-pytest.register_assert_rewrite("contract", "entry", "project", "scenarios")
+pytest.register_assert_rewrite("contract", "entry", "harness", "project", "scenarios")
 
 import project  # noqa: E402
 from precise.build import kernel  # noqa: E402
+from precise.host import conda  # noqa: E402
 from precise.queue import series  # noqa: E402
 
 
@@ -26,6 +27,14 @@ def fix():
 @pytest.fixture(scope="session")
 def debug():
     return kernel.build("7.3", config="debug")
+
+
+@pytest.fixture(autouse=True)
+def only_debian(request, monkeypatch):
+    """`make test` has to work without micromamba, even where the cache has its programs."""
+    if not request.node.get_closest_marker("full"):
+        monkeypatch.setattr(conda, "program", lambda name, *_: pytest.fail(
+            f"{name} is from conda-forge, so this test has to be marked 'full'"))
 
 
 @pytest.fixture

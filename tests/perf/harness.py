@@ -3,15 +3,19 @@
 import os
 import re
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from precise.bench import unwind_workloads
+from precise.build import perf
 from precise.host.system import Arg
 
-OUR_FILES = re.compile(r"util/unwind/|unwind-core|libdw-scope|elf-zstd")
+OUR_FILES = re.compile(r"util/unwind/|unwind-core|libdw-scope|elf-zstd|task-file")
+RECORD = "perf record --no-bpf-event -e cpu-clock -F 999 -o perf.data"
+AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 
 
 def need_recording() -> None:
@@ -40,6 +44,37 @@ def succeed(binary: Path, *arguments: Arg, cwd: Path) -> subprocess.CompletedPro
     done = run(binary, "perf", *arguments, cwd=cwd)
     assert done.returncode == 0 and not asan_reports(cwd), done.stderr + asan_reports(cwd)
     return done
+
+
+def script(data, *options, stock=False):
+    return succeed(perf.build(stock=stock), "script", "-i", data, "--no-inline", *options,
+                   cwd=data.parent).stdout
+
+
+def check_spin(data, samples=100):
+    """Stock perf shows the whole chain, and finds no dumps."""
+    chains = script(data, "-F", "ip,sym", stock=True)
+    leaves = len(re.findall(r" leaf\n", chains))
+    whole = re.findall(r" leaf\n.* middle\n.* main\n.*\n.*\n.* _start\n", chains)
+    assert len(whole) == leaves >= samples
+    assert "ustack" not in script(data, "-D", stock=True)
+
+
+def lost(data):
+    return re.findall(r"LOST.*", succeed(perf.build(), "report", "-fi", data, "--stats",
+                                         cwd=data.parent).stdout)
+
+
+def wait_for(look, pattern):
+    deadline = time.monotonic() + 20
+    while not re.search(pattern, seen := look()):
+        assert time.monotonic() < deadline, seen
+        time.sleep(0.05)
+    return seen
+
+
+def attributes(data):
+    return succeed(perf.build(stock=True), "evlist", "-v", "-i", data, cwd=data.parent).stdout
 
 
 class Stats:

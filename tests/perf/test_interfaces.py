@@ -6,14 +6,11 @@ import re
 import shlex
 import shutil
 import signal
-import socket
-import subprocess
-import time
 from collections import Counter
 from contextlib import contextmanager
 
 import pytest
-from harness import Stats, need_recording, run, succeed
+from harness import Stats, need_recording, succeed, wait_for
 
 from precise.bench import report
 from precise.bench.unwind_workloads import SOURCES
@@ -48,14 +45,6 @@ def reasons(directory):
     counts = Stats(shipped.build(), directory / "perf.data").counts
     assert min(counts["complete"], counts["dump full"]) > 200
     return counts
-
-
-def wait_for(look, pattern):
-    deadline = time.monotonic() + 20
-    while not re.search(pattern, seen := look()):
-        assert time.monotonic() < deadline, seen
-        time.sleep(0.05)
-    return seen
 
 
 @contextmanager
@@ -156,41 +145,6 @@ def test_folded_stacks_make_a_flame_graph(mixed):
     assert re.search(r"^shallow;_start;.*;main;middle;leaf \d{3}$", folded, re.MULTILINE)
     assert re.search(r"^deep;\[truncated: dump full\];middle;leaf \d{3}$", folded, re.MULTILINE)
     assert "<title>[truncated: dump full] (" in output("perl", report.RENDERER, stdin=folded)
-
-
-@contextmanager
-def debuginfod(files):
-    need("debuginfod")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    log = files.with_name("server.log")
-    with log.open("w") as sink, subprocess.Popen(
-            ["debuginfod", "-vvv", "-d", ":memory:", "-p", str(port), "-F", files], stderr=sink,
-            env={"PATH": os.defpath}) as server:
-        try:
-            wait_for(log.read_text, r"(?s)(recorded buildid.*){2}")
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
-@pytest.mark.parametrize("program_is_gone", [False, True])
-def test_files_come_from_debuginfod(program_is_gone, tmp_path):
-    need_recording()
-    (tmp_path / "served").mkdir()
-    output("sh", "-ec", 'gcc -O2 -g -DPAD=16 "$0" -o spin; strip spin -o served/spin; '
-           "objcopy --only-keep-debug spin served/debug; strip spin",
-           SOURCES / "spin.c", cwd=tmp_path)
-    perf(*RECORD, "-N", "--call-graph", "dwarf", "./spin", "300", cwd=tmp_path)
-    if program_is_gone:
-        (tmp_path / "spin").unlink()
-    script = ("script", "-F", "ip,sym,srcline")
-    assert " middle\n" not in perf(*script, cwd=tmp_path)
-    with debuginfod(tmp_path / "served") as url:
-        done = run(shipped.build(), "env", f"DEBUGINFOD_URLS={url}", "no_proxy=127.0.0.1",
-                   f"DEBUGINFOD_CACHE_PATH={tmp_path}/fetched", "perf", *script, cwd=tmp_path)
-    whole = re.findall(r" leaf\n.*\n.* middle\n +spin\.c:20\n.* main\n", done.stdout)
-    assert len(whole) > 200 and "incomplete" not in done.stderr, done.stderr + done.stdout[:2000]
 
 
 def test_archive_takes_a_recording_to_another_machine(mixed, tmp_path):

@@ -9,14 +9,15 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from harness import Stats, need_recording, run, succeed
+from harness import AS_NOBODY, RECORD, Stats, check_spin, lost, run, script
 
 from precise.bench.unwind_workloads import ENVIRONMENT, SOURCES
 from precise.build import perf
-from precise.host.system import need, need_32_bit, output
+from precise.host.system import need, output
 
 PROGRAMS = {
     "g++": f"g++ -O2 -S {SOURCES}/templates.cc -o /dev/null",
@@ -24,42 +25,7 @@ PROGRAMS = {
     "openssl": "openssl speed -seconds 1 rsa2048",
     "bash": "bash -c 'f() { (($1 < 2)) || { f $(($1 - 1)); f $(($1 - 2)); }; }; f 24'",
 }
-RECORD = "perf record --no-bpf-event -e cpu-clock -F 999 -o perf.data"
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WALL = 17, 0x4206, 0x4207, 0x40000000
-
-
-@pytest.fixture
-def shell(tmp_path):
-    """Run a script beside `spin`, which works for as many milliseconds as it is told."""
-    need_recording()
-    need_32_bit()
-    for name, pad, bits in (("spin", 16, 64), ("other", 400, 64), ("spin32", 16, 32)):
-        output("gcc", "-O2", f"-DPAD={pad}", f"-m{bits}", SOURCES / "spin.c", "-o", tmp_path / name)
-
-    def shell(script, status=0):
-        done = run(perf.build(), "bash", "-ec", script, cwd=tmp_path)
-        assert done.returncode == status, done.stderr
-        return done.stderr
-    return shell
-
-
-def script(data, *options, stock=False):
-    return succeed(perf.build(stock=stock), "script", "-i", data, "--no-inline", *options,
-                   cwd=data.parent).stdout
-
-
-def check_spin(data, samples=100):
-    """Stock perf shows the whole chain, and the file has no dumps."""
-    chains = script(data, "-F", "ip,sym", stock=True)
-    leaves = len(re.findall(r" leaf\n", chains))
-    whole = re.findall(r" leaf\n.* middle\n.* main\n.*\n.*\n.* _start\n", chains)
-    assert len(whole) == leaves >= samples
-    assert not re.search(r"ustack: size [1-9]", script(data, "-D", stock=True))
-
-
-def lost(data):
-    return re.findall(r"LOST.*", succeed(perf.build(), "report", "-fi", data, "--stats",
-                                         cwd=data.parent).stdout)
 
 
 @pytest.mark.parametrize("name", ["g++", "python"])
@@ -100,7 +66,7 @@ def test_unprivileged_user_gets_whole_stacks_on_every_core(name):
         home.chmod(0o777)
         shutil.copytree(SOURCES, home, dirs_exist_ok=True, copy_function=shutil.copy)
         home.chmod(0o777)
-        user = "setpriv --reuid=65534 --regid=65534 --clear-groups" * (not os.geteuid())
+        user = AS_NOBODY * (not os.geteuid())
         copies = f"{PROGRAMS[name].replace(str(SOURCES), '.')} & " * os.cpu_count() + "wait"
         done = run(Path(shutil.copy(perf.build(), home)), *user.split(), *RECORD.split(),
                    "--unwind", "sh", "-c", copies, cwd=home)
@@ -137,10 +103,7 @@ MODES = {
 
 @pytest.mark.parametrize("mode", MODES)
 def test_works_with(mode, shell, tmp_path):
-    # Another test's program may be gone before perf can see it.
-    keep = " --unwind-keep=none" * (mode == "-a")
-    shell(MODES[mode].format(record=f"{RECORD} --unwind{keep}",
-                             dumps=f"{RECORD} --call-graph dwarf"))
+    shell(MODES[mode].format(record=f"{RECORD} --unwind", dumps=f"{RECORD} --call-graph dwarf"))
     if mode == "-a":
         text = script(tmp_path / "perf.data", "--comms", "spin", "-F", "ip,sym", stock=True)
         assert len(re.findall(r" leaf\n.* middle\n.* main\n", text)) > 100
@@ -148,12 +111,14 @@ def test_works_with(mode, shell, tmp_path):
         check_spin(tmp_path / "perf.data", 400 if mode in ("32-bit", "rebuilt") else 100)
 
 
-def test_each_switched_file_stands_alone(shell, tmp_path):
-    shell(f"{RECORD} --unwind --switch-output=100K ./spin 2500")
+@pytest.mark.parametrize("options", ["--switch-output=100K", "-z --switch-output=1s"])
+def test_each_switched_file_stands_alone(options, shell, tmp_path):
+    shell(f"{RECORD} --unwind {options} ./spin 2500")
     files = sorted(tmp_path.glob("perf.data.*"))
     assert len(files) >= 3
+    # What a second holds depends on the load.
     for file in files[:-1]:
-        check_spin(file)
+        check_spin(file, 10 if options.endswith("1s") else 100)
 
 
 @pytest.mark.parametrize("options, reason", [
@@ -176,15 +141,63 @@ def test_sample_keeps_its_dump_until_the_file_is_there(keep, reason, shell, tmp_
     assert Stats(perf.build(), tmp_path / "perf.data").share(reason) > 0.95
 
 
+@pytest.mark.parametrize("how, registers, shown", [
+    ("{record} --unwind ./spin 400", "--user-regs=ax,bp", "AX BP SP IP"),
+    ("{record} --unwind ./spin 400", "--user-regs", "AX BX CX .* R15"),
+    ("{record} --call-graph dwarf -o d ./spin 400; perf inject --unwind -i d -o perf.data",
+     "--user-regs=ax,bp", "AX BP SP IP")])
+def test_registers_that_were_asked_for_stay(how, registers, shown, shell, tmp_path):
+    shell(how.format(record=f"{RECORD} {registers} --all-user"))
+    lines = script(tmp_path / "perf.data", "-F", "uregs", stock=True).splitlines()
+    assert len(lines) > 300
+    for line in lines:
+        assert re.fullmatch(shown, " ".join(re.findall(r"(\w+):0x", line))), line
+    check_spin(tmp_path / "perf.data")
+
+
+def test_tracepoint_keeps_its_fields_beside_the_notes(shell, tmp_path):
+    shell("unshare --mount sh -ec 'mount -t tracefs none /sys/kernel/tracing || true\n"
+          "perf record --unwind -e raw_syscalls:sys_enter -o perf.data ./spin 100'")
+    fields = [script(tmp_path / "perf.data", "-F", "trace", stock=stock) for stock in (True, False)]
+    assert fields[0] == fields[1] and fields[0].count("NR 228 ") > 100
+    assert Stats(perf.build(), tmp_path / "perf.data").share("complete") > 0.99
+
+
+BURST = """
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    volatile char *pages = malloc(4096L * atoi(argv[1]));
+    usleep(100000);
+    kill(getppid(), SIGSTOP);
+    for (long i = 0; i < atoi(argv[1]); i++)
+        pages[4096 * i] = 1;
+    return kill(getppid(), SIGCONT);
+}"""
+
+
+@pytest.mark.parametrize("faults, options", [(1800, ""), (55, "-m 512K"), (450, "-m 4M")])
+def test_burst_fits_wherever_dumps_of_8_kib_do(faults, options, shell, tmp_path):
+    """perf is stopped for the burst, so that the outcome depends on the sizes alone."""
+    output("gcc", "-O1", "-x", "c", "-", "-o", tmp_path / "burst", stdin=BURST)
+    shell(f"perf record --unwind {options} -e page-faults:u -c 1 -D 50 -o perf.data "
+          f"./burst {faults}")
+    assert not lost(tmp_path / "perf.data")
+    # malloc() has touched the first page.
+    assert script(tmp_path / "perf.data", "-F", "ip,sym").count(" main\n") >= faults - 1
+
+
 def start(directory, *arguments):
-    """Return a running perf record, and the ID of its unwinder's thread."""
+    """Return a running perf record, and the ID of its unwinder's thread, which is the last."""
     recorder = subprocess.Popen([perf.build(), *RECORD.split()[1:], "--unwind", *arguments],
                                 cwd=directory, env={**os.environ, **ENVIRONMENT, "HOME": directory},
                                 stderr=subprocess.PIPE, text=True)
-    while len(threads := os.listdir(f"/proc/{recorder.pid}/task")) < 2:
+    while len(threads := os.listdir(f"/proc/{recorder.pid}/task")) < 3:
         assert recorder.poll() is None
         time.sleep(0.01)
-    return recorder, max(map(int, threads))
+    return recorder, int(threads[-1])
 
 
 def megabytes(process):
@@ -192,25 +205,55 @@ def megabytes(process):
     return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1024
 
 
-def test_stalled_unwinder_costs_neither_samples_nor_memory(shell, tmp_path):
-    output("gcc", "-O2", "-DPAD=40000", SOURCES / "spin.c", "-o", tmp_path / "spin")
-    recorder, unwinder = start(tmp_path, "-F", "2000", "-m", "128M", "./spin", "60000")
+def on_disk(process, size):
+    """List its files without a name that have at least this size."""
+    with suppress(FileNotFoundError):
+        return [file for file in Path(f"/proc/{process.pid}/fd").iterdir()
+                if re.search(r"/#\d+ \(deleted\)", os.readlink(file))
+                and file.stat().st_size >= size]
+    return []
+
+
+def stall(directory, enough, *options):
+    """Stop the unwinder's thread until `enough` says so. Return the memory that perf had then."""
+    output("gcc", "-O2", "-DPAD=40000", SOURCES / "spin.c", "-o", directory / "spin")
+    recorder, unwinder = start(directory, *options, "-m", "128M", "./spin", "60000")
     ptrace = ctypes.CDLL(None).ptrace
     time.sleep(0.5)
     assert ptrace(PTRACE_SEIZE, unwinder, 0, 0) == ptrace(PTRACE_INTERRUPT, unwinder, 0, 0) == 0
     os.waitpid(unwinder, WALL)
     deadline = time.monotonic() + 40
-    while (tmp_path / "perf.data").stat().st_size < 150e6 and time.monotonic() < deadline:
+    while not (reached := enough(recorder)) and time.monotonic() < deadline:
         time.sleep(0.1)
     used = megabytes(recorder)
     ptrace(PTRACE_DETACH, unwinder, 0, 0)
     recorder.send_signal(signal.SIGINT)
 
-    late = re.search(r"fell behind, so (\d+) samples", recorder.communicate()[1])
-    assert int(late[1]) > 3000 and used < 100 and not lost(tmp_path / "perf.data")
-    assert Stats(perf.build(), tmp_path / "perf.data").share("complete") > 0.99
-    times = [*map(float, re.findall(r"([\d.]+):", script(tmp_path / "perf.data", "-F", "time")))]
+    data = directory / "perf.data"
+    assert "Kept" not in recorder.communicate()[1] and reached
+    assert not lost(data) and data.stat().st_size < 10e6
+    times = [*map(float, re.findall(r"([\d.]+):", script(data, "-F", "time")))]
     assert times == sorted(times)
+    return used
+
+
+def test_stalled_unwinder_costs_neither_samples_nor_chains_nor_memory(shell, tmp_path):
+    assert stall(tmp_path, lambda recorder: on_disk(recorder, 150e6), "-F", "2000") < 100
+    check_spin(tmp_path / "perf.data", 3000)
+
+
+def test_no_dump_waits_on_a_disk_if_none_is_to_be_kept(shell, tmp_path):
+    def enough(recorder):
+        waiting[:] = [file.read_bytes() for file in on_disk(recorder, 1e6)]
+        return waiting
+
+    waiting = []
+    assert stall(tmp_path, enough, "--unwind-keep=none", "-F", "8000") < 1100
+    assert b"HOME=" not in waiting[0]
+    stats = Stats(perf.build(), tmp_path / "perf.data")
+    assert min(stats.counts["complete"], stats.counts["unwinder behind"]) > 500
+    assert stats.share("complete") + stats.share("unwinder behind") > 0.99
+    assert "--unwind-keep=none" in stats.remedy("unwinder behind")
 
 
 def test_memory_does_not_grow_with_the_processes_and_files_that_have_gone(shell, tmp_path):

@@ -4,12 +4,26 @@ import pytest
 from harness import Stats, need_recording, succeed
 
 from precise.bench import runtimes
-from precise.bench.runtimes import RUNTIMES
+from precise.bench.runtimes import Runtime
 from precise.build import perf
 
-QUICK = ("java", "node", "python3.12", "go", "go-stripped", "musl", "musl-libc")
+
+def debians_go(*options):
+    """In Go 1.19 the collector runs on a stack that has no link to the goroutine's."""
+    build = runtimes.go("pure.go", *options, debian=True)
+    return Runtime("Go", lambda directory: ["env", "GOGC=off", *build(directory)])
+
+
+# The others of these languages are from conda-forge.
+DEBIAN = {
+    "node-debian": Runtime("Node.js", runtimes.node(None), "dwarf,16384"),
+    "go-debian": debians_go(),
+    "go-stripped-debian": debians_go("-ldflags=-s -w"),
+}
+RUNTIMES = {**runtimes.RUNTIMES, **DEBIAN}
+QUICK = ("java", *DEBIAN, "musl", "musl-libc")
 # Nothing names the functions of these.
-NAMELESS = ("java-interpreted", "node-interpreted", "go-stripped")
+NAMELESS = ("java-interpreted", "node-interpreted", "go-stripped", "go-stripped-debian")
 
 
 @pytest.fixture
@@ -43,9 +57,10 @@ def test_stacks_are_whole_and_true(name, record):
         assert "by a guess" in guessed and "-fasynchronous" not in guessed
 
 
-def test_stripped_go_with_frame_pointers(record):
-    assert Stats(perf.build(), record(RUNTIMES["go-stripped"].prepare, "fp")).share(
-        "complete") >= 0.98
+@pytest.mark.parametrize("name", ["go-stripped-debian",
+                                  pytest.param("go-stripped", marks=pytest.mark.full)])
+def test_stripped_go_with_frame_pointers(name, record):
+    assert Stats(perf.build(), record(RUNTIMES[name].prepare, "fp")).share("complete") >= 0.98
 
 
 @pytest.mark.full
@@ -63,6 +78,7 @@ def test_java_without_frame_pointers_is_told_its_switch(graph, reason, record):
     assert stats.share("complete") >= 0.98, stats.text
 
 
+@pytest.mark.full
 def test_python_with_frame_pointers_is_told_to_use_dwarf(record):
     stats = Stats(perf.build(), record(RUNTIMES["python3.12"].prepare, "fp"))
     assert "--call-graph dwarf,32768" in stats.remedy("no frame pointer")

@@ -35,9 +35,16 @@ def java(*options: str) -> Callable[[Path], list[Arg]]:
     return prepare
 
 
-def node(version: str, *options: str) -> Callable[[Path], list[Arg]]:
-    return lambda _: [conda.program("node", f"nodejs={version}"), "--perf-basic-prof",
-                      "--no-turbo-inlining", "--no-maglev-inlining", *options, TREES / "tree.js"]
+def node(version: str | None, *options: str) -> Callable[[Path], list[Arg]]:
+    """Without a version, it is Debian's."""
+    def prepare(_: Path) -> list[Arg]:
+        if version:
+            start: list[Arg] = [conda.program("node", f"nodejs={version}"), "--no-maglev-inlining"]
+        else:
+            need("nodejs")
+            start = ["/usr/bin/node"]
+        return [*start, "--perf-basic-prof", "--no-turbo-inlining", *options, TREES / "tree.js"]
+    return prepare
 
 
 def python(version: str) -> Callable[[Path], list[Arg]]:
@@ -45,9 +52,12 @@ def python(version: str) -> Callable[[Path], list[Arg]]:
                       TREES / "tree.py"]
 
 
-def go(extra: str, *options: str) -> Callable[[Path], list[Arg]]:
+def go(extra: str, *options: str, debian: bool = False) -> Callable[[Path], list[Arg]]:
     def prepare(directory: Path) -> list[Arg]:
-        output(conda.program("go", "go-nocgo"), "build", "-buildvcs=false", *options,
+        if debian:
+            need("golang-go")
+        compiler = Path("/usr/bin/go") if debian else conda.program("go", "go-nocgo")
+        output(compiler, "build", "-buildvcs=false", *options,
                "-o", directory / "tree", TREES / "tree.go", TREES / extra, env={
                    "CGO_ENABLED": str(int(extra == "cgo.go")), "CC": "gcc", "GOPROXY": "off",
                    "GOTOOLCHAIN": "local", "GOCACHE": str(cache.directory() / "go")})

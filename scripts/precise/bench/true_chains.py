@@ -122,7 +122,7 @@ def score(data: Path, records: Sequence[truth.Record], tool: Path, *options: str
     symbols = [f"--kallsyms={file}" for file in data.parent.glob("kallsyms")]
     text = output(tool, "script", "-i", data, "--no-inline", "-F", "comm,tid,ip,sym,unwind",
                   *symbols, *options, env={"DEBUGINFOD_URLS": "", "HOME": str(data.parent)})
-    from_dump = "STACK_USER" in output(tool, "evlist", "-v", "-i", data)
+    from_dump = "sample_regs_user" in output(tool, "evlist", "-v", "-i", data)
     pieces = re.split(r"^ *(\S.*?) +-?\d+\b", text, flags=re.MULTILINE)
     commands, blocks = pieces[1::2], pieces[2::2]
     # With -a, perf samples itself. Its first calls were made before the model began to log them.

@@ -40,7 +40,10 @@ def author(patch: Path) -> dict[str, str]:
 
 def added_files(name: str) -> list[str]:
     diffs = "".join(map(series.diff, exported(name))) if name in MIRRORED else ""
-    return re.findall(r"^--- /dev/null\n\+\+\+ b/(.*)$", diffs, re.MULTILINE)
+    gone = re.findall(r"^(?:--- a/|rename from )(.*)\n(?:\+\+\+ /dev/null|rename to .*)$", diffs,
+                      re.MULTILINE)
+    new = re.findall(r"^(?:--- /dev/null\n\+\+\+ b/|rename to )(.*)$", diffs, re.MULTILINE)
+    return [file for file in new if file not in gone]
 
 
 def digest(name: str) -> str:

@@ -11,13 +11,14 @@
 #include <linux/zalloc.h>
 
 #include "debug.h"
+#include "evsel.h"
 #include "sample.h"
 #include "tests.h"
 #include "unwind/cfi.h"
 #include "unwind/file.h"
 #include "unwind/go.h"
+#include "unwind/notes.h"
 #include "unwind/precise.h"
-#include "unwind/tail.h"
 #include "unwind/x86.h"
 
 /* Offsets in the file, which are its link-time addresses too. */
@@ -595,21 +596,29 @@ static int fuzz_walk(struct program *p, unsigned short *seed)
 	return p->trace.end;
 }
 
-static bool fuzz_tail(unsigned short *seed)
+/* The notes are behind the last field, or in the raw data. */
+static bool fuzz_notes(unsigned short *seed)
 {
+	struct evsel evsel = { .core.attr.sample_stack_user = 8 };
+	struct perf_sample sample = { .evsel = &evsel };
 	size_t nr = nrand48(seed) % 8;
-	u64 *words = calloc(nr + 1, sizeof(*words));
-	struct perf_sample sample = {};
-	bool inside;
+	u64 *words = calloc(nr + 1, sizeof(*words)), *end = words + 1 + nr;
+	bool in_raw = nrand48(seed) % 2, inside;
 
 	if (!words)
 		return false;
 
 	for (size_t i = 1; i <= nr; i++)
-		words[i] = 0x756e776400000000ULL | nrand48(seed) % 4 << 16 | nrand48(seed) % 4;
-	perf_sample__parse_tail(&sample, words + 1, words + 1 + nr);
-	inside = !sample.unwind.fp_chain ||
-		 sample.unwind.fp_chain + sample.unwind.nr_fp_chain <= words + 1 + nr;
+		words[i] = unwind_note__header(nrand48(seed) % 5, nrand48(seed) % 4);
+	if (in_raw) {
+		end[-1] = unwind_note__header(UNWIND_NOTE_END, nrand48(seed) % 8);
+		sample.raw_data = (u32 *)words + 1;
+		sample.raw_size = (char *)end - (char *)sample.raw_data;
+	}
+
+	perf_sample__parse_notes(&sample, in_raw ? end : words + 1, end, /*swapped=*/false);
+	inside = !sample.unwind.fp_chain || (sample.unwind.fp_chain > words &&
+		 sample.unwind.fp_chain + sample.unwind.nr_fp_chain <= end);
 	free(words);
 	return inside;
 }
@@ -658,7 +667,7 @@ static int check_fuzz(struct program *p)
 			TEST_ASSERT_VAL("impossible chain", end >= 0);
 			ends |= 1 << end;
 		}
-		TEST_ASSERT_VAL("tail", fuzz_tail(seed));
+		TEST_ASSERT_VAL("notes", fuzz_notes(seed));
 	}
 
 	for (int end = 0; end <= UNWIND_END_ABOVE_DUMP; end++)

@@ -3,18 +3,30 @@
 #define __PERF_DEBUGINFOD_H
 
 #include <stdbool.h>
-#include <linux/compiler.h>
+#include <stddef.h>
 
 struct dso;
+struct option;
 
-#ifdef HAVE_DEBUGINFOD_SUPPORT
+/* What the servers in DEBUGINFOD_URLS are asked for. Each question tells them a build-id. */
+enum debuginfod_use {
+	DEBUGINFOD_FOR_MISSING,
+	DEBUGINFOD_FOR_SYMBOLS,
+	DEBUGINFOD_FOR_NOTHING,
+};
+
+extern enum debuginfod_use debuginfod_use;
+
+int debuginfod__option(const struct option *opt, const char *arg, int unset);
+
+#define OPT_DEBUGINFOD()						\
+	OPT_CALLBACK_NOOPT(0, "debuginfod", NULL, NULL,			\
+			   "Also ask debuginfod for symbols and debug information",	\
+			   debuginfod__option)
+
+char *debuginfod__mute(void);
+void debuginfod__unmute(char *urls);
+char *debuginfod__fetch(const char *name, const void *id, size_t size, bool debug_info);
 char *dso__debuginfod_fetch(struct dso *dso, bool debug_info);
-#else
-static inline char *dso__debuginfod_fetch(struct dso *dso __maybe_unused,
-					  bool debug_info __maybe_unused)
-{
-	return NULL;
-}
-#endif
 
 #endif /* __PERF_DEBUGINFOD_H */

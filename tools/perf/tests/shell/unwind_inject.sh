@@ -18,7 +18,9 @@ for command in "script -F +unwind --mark-truncated" "script -F +unwind --max-sta
 		fail "perf $command differs"
 done
 
-perf inject --unwind --unwind-keep=broken -i perf.data -o kept.data
-[ "$(perf script -i kept.data -D | grep -c 'ustack: size [1-9]')" -ge \
-  "$(perf script -i perf.data -q -F unwind | grep -c 'dump full')" ] || fail "dumps are missing"
+kept=$(perf inject --unwind --unwind-keep=broken -i perf.data -o kept.data 2>&1 | tr -dc 0-9)
+[ "${kept:-0}" -ge "$(perf script -i perf.data -q -F unwind | grep -c 'dump full')" ] ||
+	fail "dumps are missing"
+cmp <(perf script -i perf.data -q -F +unwind) <(perf script -i kept.data -q -F +unwind) ||
+	fail "the dumps that are kept unwind differently"
 finish

@@ -10,6 +10,6 @@ for option in --mmap-flush=1 -z --per-thread; do
 	perf record -q --unwind "$option" -e cpu-clock:u -c 500000 --no-bpf-event -o perf.data \
 		./prog || { fail "perf record $option"; continue; }
 	styles=default check "$option" '^spin ' "$WORK;$MAIN"
-	! grep 'ustack: size [1-9]' <(perf script -i perf.data -D) || fail "$option: dumps are left"
+	! grep ustack <(perf script -i perf.data -D) || fail "$option: dumps are left"
 done
 finish

@@ -7,7 +7,7 @@
 
 need_x86_64
 
-# The tails of the samples would tell perf where they really were.
+# The notes of the samples would tell perf where they really were.
 printf '[unwind]\nrepair = false\n' >config
 export PERF_CONFIG=$PWD/config
 

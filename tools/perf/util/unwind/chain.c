@@ -9,6 +9,7 @@
 
 #include <dwarf-regs.h>
 #include <linux/kernel.h>
+#include <linux/zalloc.h>
 
 #include "callchain.h"
 #include "file.h"
@@ -130,6 +131,8 @@ static int run_style(struct unwind_chain *chain, enum unwind_style style, u64 ip
 	if (style == UNWIND_STYLE_LIBDW && core_arch(chain)) {
 		run_core(chain, core_arch(chain), ip);
 		unwind_x86__check_exception(trace);
+		if (unwind_repair || !sample__regs_may_be_stale(chain->sample, chain->thread))
+			unwind_x86__check_doubted(trace);
 		if (!trace->nr)
 			add_unmapped_leaf(chain, ip);
 		return 0;
@@ -233,12 +236,19 @@ int unwind_chain__fill(struct unwind_chain *chain, int max_stack)
 		return 0;
 	}
 
-	ret = run_styles(chain, ip, max_stack);
+	do {
+		zfree(&chain->trace.frames);
+		chain->trace = (struct unwind_trace){};
+		ret = run_styles(chain, ip, max_stack);
+	} while (!ret && unwind_chain__drop_changed_files(chain));
 	if (ret || !explain)
 		return ret;
 
-	if (chain->trace.nr && !is_final(&chain->trace))
-		map__warn_no_unwind_file(unwind_frame__map(unwind_trace__last(&chain->trace)));
+	if (chain->trace.nr && !is_final(&chain->trace)) {
+		const struct unwind_frame *last = unwind_trace__last(&chain->trace);
+
+		map__warn_no_unwind_file(unwind_frame__map(last), last->code.has_changed);
+	}
 	unwind_chain__explain(chain);
 	return 0;
 }

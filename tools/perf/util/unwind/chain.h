@@ -70,6 +70,7 @@ void unwind_chain__init(struct unwind_chain *chain, struct thread *thread,
 			struct perf_sample *sample);
 void unwind_chain__exit(struct unwind_chain *chain);
 int unwind_chain__fill(struct unwind_chain *chain, int max_stack);
+bool unwind_chain__drop_changed_files(struct unwind_chain *chain);
 void unwind_chain__end_at_read(struct unwind_chain *chain, u64 addr);
 void unwind_chain__find_beyond(struct unwind_chain *chain, u64 fp);
 void unwind_chain__explain(const struct unwind_chain *chain);

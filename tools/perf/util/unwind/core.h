@@ -66,12 +66,16 @@ static inline struct unwind_value unwind_lost(enum unwind_end why)
  * @addr: The link-time address in @file.
  * @owner: For the finder's own use.
  * @generated: The code was made at run time.
+ * @has_changed: There is no @file, because it is no longer the one that ran.
+ * @is_doubted: Nothing proves that @file is the one that ran.
  */
 struct unwind_code {
 	struct unwind_file	*file;
 	u64			addr;
 	void			*owner;
 	bool			generated;
+	bool			has_changed;
+	bool			is_doubted;
 };
 
 /**

@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Find the file that a DSO stood for when it was recorded. */
-#include <fcntl.h>
+/*
+ * Find the file that a DSO stood for when it was recorded.
+ *
+ * A build-id alone does not prove that: a file can have none, and a tool that rewrites code
+ * can leave it as it is. What does is that the file has not changed since the sample.
+ */
 #include <gelf.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
 
 #include <linux/kernel.h>
 #include <linux/zalloc.h>
@@ -19,29 +24,22 @@
 #include "file.h"
 #include "map.h"
 #include "namespaces.h"
-#include "path.h"
 #include "symbol.h"
+#include "symbol_conf.h"
+#include "task-file.h"
 #include "vdso.h"
+#include "witness.h"
 
-static Elf *open_elf(const char *path)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	Elf *elf;
+#define HAS_CHANGED	"has changed since it was recorded"
 
-	if (fd < 0)
-		return NULL;
-
-	elf = unwind_elf__open(fd);
-	close(fd);
-	return elf;
-}
-
-static bool is_recorded(struct dso *dso, const char *path)
+bool dso__has_build_id_of(const struct dso *dso, struct task_file *file)
 {
 	struct build_id bid = { .size = 0, };
+	Elf *elf = task_file__elf(file);
+	bool equal = elf && elf__read_build_id(elf, &bid) > 0 && dso__build_id_equal(dso, &bid);
 
-	return !dso__has_build_id(dso) ||
-	       (filename__read_build_id(path, &bid) > 0 && dso__build_id_equal(dso, &bid));
+	elf_end(elf);
+	return equal;
 }
 
 /* A separate debug file has the build-id too, but neither code nor .eh_frame. */
@@ -64,12 +62,21 @@ static Elf *if_debug_frame(Elf *elf)
 	return elf;
 }
 
-static Elf *open_with_debug_frame(struct dso *dso, const char *path)
+static Elf *open_separate(struct unwind_file *file, struct dso *dso)
 {
-	if (!path || !is_regular_file(path) || !is_recorded(dso, path))
-		return NULL;
+	const char *path = dso__symsrc_filename(dso);
+	struct task_file *source = path ? task_file__open(path) : NULL;
+	Elf *elf = NULL;
 
-	return if_debug_frame(open_elf(path));
+	if (source && dso__has_build_id(dso) ? dso__has_build_id_of(dso, source) :
+					       source && strcmp(path, file->path))
+		elf = if_debug_frame(task_file__elf(source));
+
+	if (elf)
+		file->debug_source = source;
+	else
+		task_file__put(source);
+	return elf;
 }
 
 /* MiniDebugInfo is an ELF file of its own, compressed and put into a section. */
@@ -82,7 +89,11 @@ static Elf *open_mini_debug_info(const struct unwind_file *file)
 	Elf *elf = NULL;
 
 	if (out && !lzma_decompress_stream_to_file(in, fileno(out)))
-		elf = unwind_elf__open(fileno(out));
+		elf = elf_begin(fileno(out), ELF_C_READ_MMAP, NULL);
+	if (elf && elf_cntl(elf, ELF_C_FDREAD)) {
+		elf_end(elf);
+		elf = NULL;
+	}
 	if (out)
 		fclose(out);
 	if (in)
@@ -95,10 +106,11 @@ static Elf *open_debug_frame(void *map)
 {
 	struct dso *dso = map__dso(map);
 	struct unwind_file *file = dso__data(dso)->unwind_file;
-	Elf *elf = NULL;
+	Elf *elf = if_debug_frame(task_file__elf(file->source));
 
 	/* This finds the separate debug file, if there is one. */
-	map__load(map);
+	if (!elf)
+		map__load(map);
 
 	mutex_lock(dso__lock(dso));
 	/* The build-id cache is outside the mount namespace, the rest inside. */
@@ -106,8 +118,7 @@ static Elf *open_debug_frame(void *map)
 		struct nscookie nsc;
 
 		nsinfo__mountns_enter(inside ? dso__nsinfo(dso) : NULL, &nsc);
-		elf = open_with_debug_frame(dso, file->path) ?:
-		      open_with_debug_frame(dso, dso__symsrc_filename(dso));
+		elf = open_separate(file, dso);
 		nsinfo__mountns_exit(&nsc);
 	}
 	mutex_unlock(dso__lock(dso));
@@ -117,71 +128,187 @@ static Elf *open_debug_frame(void *map)
 	return elf;
 }
 
-/* Use the file at @path if it is the recorded one. */
-static bool try_path(struct unwind_file *file, struct dso *dso, const char *path)
+enum place {
+	/* Where the task found it. */
+	PLACE_RECORDED,
+	/* Where perf record puts the file that has this path. */
+	PLACE_CACHED,
+	/* Any other file that has the build-id, or that the user has pointed to. */
+	PLACE_OTHER,
+	/* perf has it from the task itself. */
+	PLACE_CERTAIN,
+};
+
+/* Without a build-id in the recording, perf may have taken one from whatever file is there. */
+static bool is_known_by_inode(struct dso *dso)
 {
-	Elf *elf;
+	const struct dso_id *id = dso__id_const(dso);
 
-	/* Don't hang up on device files like /dev/dri/renderD128. */
-	if (!is_regular_file(path))
-		return false;
-
-	elf = open_elf(path);
-	if (elf && is_debug_only(elf)) {
-		file->problem = "was only found as debug information";
-	} else if (!elf || unwind_elf__is_truncated(elf)) {
-		file->problem = "is truncated or not readable as ELF";
-	} else if (!is_recorded(dso, path)) {
-		file->problem = "has changed since it was recorded (build-id mismatch)";
-	} else {
-		file->path = strdup(path);
-		if (file->path) {
-			file->problem = NULL;
-			file->open_debug_frame = open_debug_frame;
-			unwind_file__init(file, elf);
-			return true;
-		}
-	}
-	elf_end(elf);
-	return false;
+	return id->mmap2_valid && id->ino && !dso__header_build_id(dso);
 }
 
-static void find_file(struct unwind_file *file, struct dso *dso)
+/* Is @source where that inode's number means something? */
+static bool is_on_recorded_device(const struct dso *dso, const struct task_file *source,
+				  const char *host)
 {
-	char path[PATH_MAX];
+	const struct dso_id *id = dso__id_const(dso);
+	struct utsname own;
+
+	return source->st.st_dev == makedev(id->maj, id->min) &&
+	       (!host || uname(&own) || !strcmp(host, own.nodename));
+}
+
+static struct unwind_validity judge_by_inode(struct dso *dso, struct task_file *source,
+					     const struct unwind_origin *origin)
+{
+	const struct dso_id *id = dso__id_const(dso);
+	struct unwind_validity valid = { .certain = UNWIND_NEVER };
+	u64 since;
+
+	if (task_file__has_inode(source, id->ino, id->ino_generation)) {
+		valid.possible = task_file__written_at(source);
+		valid.certain = task_file__touched_at(source);
+	} else if (is_on_recorded_device(dso, source, origin->host)) {
+		valid.possible = UNWIND_NEVER;
+	}
+
+	if (!origin->wall_time || origin->wall_time >= valid.possible)
+		return valid;
+
+	since = unwind_witness__since(source, id->ino, origin->wall_time);
+	return since == UNWIND_NEVER ? valid : (struct unwind_validity){ since, since };
+}
+
+/* For which samples can @source be what ran? */
+static struct unwind_validity judge(struct dso *dso, struct task_file *source, enum place place,
+				    const struct unwind_origin *origin)
+{
+	struct unwind_validity valid = { .certain = UNWIND_NEVER };
+
+	if (place == PLACE_RECORDED && is_known_by_inode(dso))
+		return judge_by_inode(dso, source, origin);
+
+	if (place == PLACE_RECORDED)
+		valid.certain = task_file__touched_at(source);
+	else if (place == PLACE_CACHED)
+		valid.certain = task_file__saved_since(source);
+	else if (place == PLACE_CERTAIN)
+		valid.certain = 0;
+	return valid;
+}
+
+/* Return why @source cannot be the file of @dso, or NULL. */
+static const char *find_problem(const struct dso *dso, struct task_file *source)
+{
+	Elf *elf = task_file__elf(source);
+	const char *problem = NULL;
+
+	if (elf && is_debug_only(elf))
+		problem = "was only found as debug information";
+	else if (!elf || unwind_elf__is_truncated(elf))
+		problem = "is truncated or not readable as ELF";
+	else if (dso__has_build_id(dso) && !dso__has_build_id_of(dso, source))
+		problem = HAS_CHANGED " (build-id mismatch)";
+	elf_end(elf);
+	return problem;
+}
+
+struct search {
+	struct unwind_file		*file;
+	struct dso			*dso;
+	const struct unwind_origin	*origin;
+};
+
+static bool search__is_over(const struct search *search)
+{
+	return search->file->source &&
+	       unwind_file__match(search->file, search->origin) == UNWIND_MATCH_CERTAIN;
+}
+
+/* Take @source if it is the first that can be the recorded file, or if it is certainly that. */
+static void consider(struct search *search, struct task_file *source, enum place place)
+{
+	const char *problem = find_problem(search->dso, source);
+	struct unwind_file *file = search->file, other = {};
+
+	if (!problem)
+		other.valid = judge(search->dso, source, place, search->origin);
+	if (other.valid.possible == UNWIND_NEVER) {
+		file->valid = file->source ? file->valid : other.valid;
+		problem = HAS_CHANGED;
+	}
+
+	if (problem) {
+		file->problem = problem;
+	} else if (!file->source ||
+		   unwind_file__match(&other, search->origin) == UNWIND_MATCH_CERTAIN) {
+		task_file__put(file->source);
+		file->source = task_file__get(source);
+		file->valid = other.valid;
+	}
+}
+
+static bool try_path(struct search *search, const char *path, enum place place)
+{
+	struct task_file *source = path && !search__is_over(search) ? task_file__open(path) : NULL;
+
+	if (source)
+		consider(search, source, place);
+	task_file__put(source);
+	return source;
+}
+
+static void find_file(struct search *search)
+{
+	enum place place = symbol_conf.has_symfs ? PLACE_OTHER : PLACE_RECORDED;
+	struct dso *dso = search->dso;
+	char path[PATH_MAX], *other;
 	struct nscookie nsc;
 
-	file->problem = "was not found";
-	if (dso__build_id_filename(dso, path, sizeof(path), /*is_debug=*/false) &&
-	    try_path(file, dso, path))
-		return;
-
-	/* This is perf's own temporary copy, which is not under --symfs. */
-	if (dso__is_vdso(dso) && try_path(file, dso, dso__long_name(dso)))
-		return;
+	search->file->problem = "was not found";
 
 	__symbol__join_symfs(path, sizeof(path), dso__long_name(dso));
 	nsinfo__mountns_enter(dso__nsinfo(dso), &nsc);
-	if (!try_path(file, dso, path) && dso__nsinfo(dso)) {
-		char *in_chroot = dso__filename_with_chroot(dso, path);
-
-		if (in_chroot)
-			try_path(file, dso, in_chroot);
-		free(in_chroot);
+	try_path(search, path, place);
+	if (!search->file->source && dso__nsinfo(dso)) {
+		other = dso__filename_with_chroot(dso, path);
+		try_path(search, other, place);
+		free(other);
 	}
 	nsinfo__mountns_exit(&nsc);
 
-	if (!file->elf) {
-		char *fetched = dso__debuginfod_fetch(dso, /*debug_info=*/false);
+	if (dso__own_cache_filename(dso, path, sizeof(path), /*is_debug=*/false))
+		try_path(search, path, PLACE_CACHED);
+	if (!search->file->source)
+		try_path(search, dso__linked_cache_filename(dso, path, sizeof(path)),
+			 dso__is_vdso(dso) ? PLACE_CERTAIN : PLACE_OTHER);
 
-		if (fetched)
-			try_path(file, dso, fetched);
-		free(fetched);
+	/* This is perf's own temporary copy, which is not under --symfs. */
+	if (dso__is_vdso(dso))
+		try_path(search, dso__long_name(dso), PLACE_CERTAIN);
+
+	if (!search->file->source) {
+		other = dso__debuginfod_fetch(dso, /*debug_info=*/false);
+		try_path(search, other, PLACE_OTHER);
+		free(other);
 	}
 }
 
-/* The file that was mapped at @map when it was recorded, or NULL. */
-struct unwind_file *map__unwind_file(struct map *map)
+static void finish(struct unwind_file *file)
+{
+	Elf *elf = file->source ? task_file__elf(file->source) : NULL;
+
+	if (!elf)
+		return;
+
+	file->path = file->source->path;
+	file->problem = NULL;
+	file->open_debug_frame = open_debug_frame;
+	unwind_file__init(file, elf);
+}
+
+/* The file that was mapped at @map, or NULL. It is chosen for the first @origin that asks. */
+struct unwind_file *map__find_unwind_file(struct map *map, const struct unwind_origin *origin)
 {
 	struct dso *dso = map ? map__dso(map) : NULL;
 	struct unwind_file *file;
@@ -194,47 +321,79 @@ struct unwind_file *map__unwind_file(struct map *map)
 	if (!file) {
 		/* A failure is kept too, so that the search is made once. */
 		file = zalloc(sizeof(*file));
-		if (file)
-			find_file(file, dso);
+		if (file) {
+			find_file(&(struct search){ file, dso, origin });
+			finish(file);
+		}
+		if (file && file->source)
+			task_file__spare_descriptor(file->source);
 		dso__data(dso)->unwind_file = file;
 	}
 	mutex_unlock(dso__lock(dso));
-
-	return file && file->elf ? file : NULL;
+	return file;
 }
 
-/* Make @fd the file of @dso, which has none yet. Return whether it can be used. */
-bool dso__set_unwind_file(struct dso *dso, int fd)
+/* The same for any sample, and only if it can be read. */
+struct unwind_file *map__unwind_file(struct map *map)
 {
-	struct unwind_file *file = zalloc(sizeof(*file));
-	Elf *elf = file ? unwind_elf__open(fd) : NULL;
+	struct unwind_file *file = map__find_unwind_file(map, &(struct unwind_origin){});
 
-	if (!elf || unwind_elf__is_truncated(elf)) {
-		elf_end(elf);
-		free(file);
+	return file && file->elf && file->valid.possible != UNWIND_NEVER ? file : NULL;
+}
+
+/* Make @source the file of @dso, which has none yet. Return whether it can be used. */
+bool dso__set_unwind_file(struct dso *dso, struct task_file *source, bool is_certain)
+{
+	struct search search = { zalloc(sizeof(*search.file)), dso, &(struct unwind_origin){} };
+
+	if (!search.file)
+		return false;
+
+	consider(&search, source, is_certain ? PLACE_CERTAIN : PLACE_RECORDED);
+	finish(search.file);
+	if (!search.file->elf) {
+		unwind_file__delete(search.file);
 		return false;
 	}
-
-	file->path = strdup(dso__long_name(dso));
-	file->open_debug_frame = open_debug_frame;
-	unwind_file__init(file, elf);
-	dso__data(dso)->unwind_file = file;
+	dso__data(dso)->unwind_file = search.file;
 	return true;
 }
 
-/* If the file of @map was looked for in vain, say so, once. */
-void map__warn_no_unwind_file(struct map *map)
+/* A recording has ended. If @dso has been unwound and has no build-id, note what it was. */
+void dso__add_witness(struct dso *dso)
+{
+	struct unwind_file *file = dso__data(dso)->unwind_file;
+
+	if (file && file->elf && is_known_by_inode(dso) && file->valid.certain != UNWIND_NEVER)
+		unwind_witness__add(file->source);
+}
+
+/* Ask this after @file has been used. If it is true, that result and the file are of no use. */
+bool unwind_file__has_changed(struct unwind_file *file)
+{
+	if (file->valid.possible != UNWIND_NEVER &&
+	    (task_file__has_changed(file->source) ||
+	     (file->debug_source && task_file__has_changed(file->debug_source))))
+		file->valid.possible = UNWIND_NEVER;
+	return file->valid.possible == UNWIND_NEVER;
+}
+
+/* If a chain stops at @map for want of its file, say so, once. */
+void map__warn_no_unwind_file(struct map *map, bool has_changed)
 {
 	struct dso *dso = map ? map__dso(map) : NULL;
 	struct unwind_file *file = dso ? dso__data(dso)->unwind_file : NULL;
+	const char *problem;
 
-	if (!file || !file->problem)
+	if (!file || file->has_warned || (!file->problem && !has_changed))
 		return;
 
 	/* Without a build-id it need not be ELF: JITs map plain files, too. */
-	if (dso__has_build_id(dso))
-		pr_warning("%s %s, call chains stop there.\n", dso__long_name(dso), file->problem);
+	problem = file->problem ?: HAS_CHANGED;
+	if (dso__has_build_id(dso) || has_changed)
+		pr_warning("%s %s, call chains stop there.%s\n", dso__long_name(dso), problem,
+			   dso__has_build_id(dso) ? "" : " If it is the same, pass --symfs /.");
 	else
-		pr_debug("unwind: %s %s\n", dso__long_name(dso), file->problem);
-	file->problem = NULL;
+		pr_debug("unwind: %s %s\n", dso__long_name(dso), problem);
+	file->has_warned = true;
 }

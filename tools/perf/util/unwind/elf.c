@@ -11,19 +11,8 @@
 #include "file.h"
 #include "go.h"
 #include "symbol.h"
+#include "task-file.h"
 #include "x86.h"
-
-/* A recording can have more files than a process has descriptors, so @fd is not kept. */
-Elf *unwind_elf__open(int fd)
-{
-	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-
-	if (elf && (elf_kind(elf) != ELF_K_ELF || elf_cntl(elf, ELF_C_FDREAD))) {
-		elf_end(elf);
-		return NULL;
-	}
-	return elf;
-}
 
 bool unwind_elf__is_truncated(Elf *elf)
 {
@@ -233,6 +222,7 @@ void unwind_file__delete(struct unwind_file *file)
 		free((void *)file->fdes.table);
 	elf_end(file->elf);
 	free(file->segments);
-	free(file->path);
+	task_file__put(file->source);
+	task_file__put(file->debug_source);
 	free(file);
 }

@@ -92,12 +92,14 @@ static enum unwind_reason explain_no_cfi(const struct unwind_frame *frame)
 		return UNWIND_REASON_JIT;
 	if (frame->code.file)
 		return UNWIND_REASON_NO_CFI;
+	if (frame->code.has_changed)
+		return UNWIND_REASON_NO_BINARY;
 
 	/* The right file is there, but the address is not in its code. */
 	if (dso__has_build_id(dso))
 		return map__unwind_file(map) ? UNWIND_REASON_UNKNOWN : UNWIND_REASON_NO_BINARY;
 
-	/* It may have changed, or it may never have been ELF. */
+	/* It may never have been ELF. */
 	__symbol__join_symfs(path, sizeof(path), dso__long_name(dso));
 	return is_regular_file(path) ? UNWIND_REASON_UNKNOWN : UNWIND_REASON_NO_BINARY;
 }
@@ -262,6 +264,8 @@ static enum unwind_reason explain(const struct unwind_chain *chain)
 	chain->sample->unwind.ip = unwind_trace__last(trace)->ip;
 	if (trace->end == UNWIND_END_MAX_STACK)
 		return UNWIND_REASON_MAX_STACK;
+	if (chain->sample->unwind.is_cut)
+		return UNWIND_REASON_BEHIND;
 
 	reason = explain_end(chain);
 

@@ -8,6 +8,16 @@
 #include <linux/kernel.h>
 #include <linux/unaligned.h>
 
+enum unwind_match unwind_file__match(const struct unwind_file *file,
+				     const struct unwind_origin *origin)
+{
+	u64 time = origin->wall_time ?: UNWIND_NEVER - 1;
+
+	if (time < file->valid.possible)
+		return UNWIND_MATCH_NONE;
+	return time < file->valid.certain ? UNWIND_MATCH_POSSIBLE : UNWIND_MATCH_CERTAIN;
+}
+
 const u8 *unwind_file__at_offset(const struct unwind_file *file, u64 offset, u64 size)
 {
 	return offset <= file->size && size <= file->size - offset ? file->image + offset : NULL;

@@ -10,6 +10,7 @@
 struct Elf;
 struct dso;
 struct map;
+struct task_file;
 struct thread;
 struct unwind_arch;
 struct unwind_cfi;
@@ -52,11 +53,35 @@ struct unwind_symbols {
 	size_t			nr;
 };
 
+/* When and where a sample was taken, as far as that is known. The time is no earlier. */
+struct unwind_origin {
+	u64		wall_time;
+	const char	*host;
+};
+
+#define UNWIND_NEVER	(~0ULL)
+
+/* From which time of day on a file can have been the one that ran, and from which it was. */
+struct unwind_validity {
+	u64	possible;
+	u64	certain;
+};
+
+enum unwind_match {
+	UNWIND_MATCH_NONE,
+	UNWIND_MATCH_POSSIBLE,
+	UNWIND_MATCH_CERTAIN,
+};
+
 /**
  * struct unwind_file - An ELF file, as the unwinders see it.
  * @path: Where the file was found.
- * @problem: Why there is no file, until the user has been told.
- * @elf: The file. It is mapped and holds no descriptor.
+ * @problem: Why there is no file.
+ * @has_warned: The user has been told that chains stop here.
+ * @source: The file.
+ * @debug_source: Another that has its .debug_frame, if one is in use.
+ * @valid: For which samples @source is right.
+ * @elf: libelf's view of it.
  * @image: Its contents.
  * @size: The size of @image.
  * @e_machine: The architecture of its code.
@@ -85,8 +110,12 @@ struct unwind_symbols {
  * link-time addresses.
  */
 struct unwind_file {
-	char			*path;
+	const char		*path;
 	const char		*problem;
+	bool			has_warned;
+	struct task_file	*source;
+	struct task_file	*debug_source;
+	struct unwind_validity	valid;
 	struct Elf		*elf;
 	const u8		*image;
 	size_t			size;
@@ -113,6 +142,8 @@ struct unwind_file {
 	struct unwind_go	*go;
 };
 
+enum unwind_match unwind_file__match(const struct unwind_file *file,
+				     const struct unwind_origin *origin);
 const u8 *unwind_file__at_offset(const struct unwind_file *file, u64 offset, u64 size);
 const u8 *unwind_file__at(const struct unwind_file *file, u64 addr, u64 size);
 const struct unwind_segment *unwind_file__segment(const struct unwind_file *file, u64 addr);
@@ -131,24 +162,49 @@ const struct unwind_symbol *unwind_symbols__named(const struct unwind_symbols *s
 						  const char *name, size_t *nr);
 
 #ifdef HAVE_DWARF_UNWIND_SUPPORT
-struct Elf *unwind_elf__open(int fd);
 bool unwind_elf__is_truncated(struct Elf *elf);
 struct unwind_segment unwind_elf__section(struct Elf *elf, const char *name);
 void unwind_file__init(struct unwind_file *file, struct Elf *elf);
 void unwind_file__read_symbols(struct unwind_file *file);
 void unwind_file__delete(struct unwind_file *file);
 
+struct unwind_file *map__find_unwind_file(struct map *map, const struct unwind_origin *origin);
 struct unwind_file *map__unwind_file(struct map *map);
-void map__warn_no_unwind_file(struct map *map);
-bool dso__set_unwind_file(struct dso *dso, int fd);
+bool unwind_file__has_changed(struct unwind_file *file);
+void map__warn_no_unwind_file(struct map *map, bool has_changed);
+void dso__add_witness(struct dso *dso);
+bool dso__has_build_id_of(const struct dso *dso, struct task_file *file);
+bool dso__set_unwind_file(struct dso *dso, struct task_file *source, bool is_certain);
+bool unwind_elf__prepare(struct task_file *file);
 void thread__pin_file(struct thread *thread, struct map *map);
+void dso__unpin_file(struct dso *dso);
 struct map *thread__find_remapped_text(struct thread *thread, struct map *anon);
 #else
 static inline void unwind_file__read_symbols(struct unwind_file *file __maybe_unused) {}
 static inline void unwind_file__delete(struct unwind_file *file __maybe_unused) {}
-static inline void map__warn_no_unwind_file(struct map *map __maybe_unused) {}
+static inline void map__warn_no_unwind_file(struct map *map __maybe_unused,
+					    bool has_changed __maybe_unused) {}
 static inline void thread__pin_file(struct thread *thread __maybe_unused,
 				    struct map *map __maybe_unused) {}
+static inline void dso__add_witness(struct dso *dso __maybe_unused) {}
+static inline void dso__unpin_file(struct dso *dso __maybe_unused) {}
+
+static inline bool unwind_elf__prepare(struct task_file *file __maybe_unused)
+{
+	return false;
+}
+
+static inline bool unwind_file__has_changed(struct unwind_file *file __maybe_unused)
+{
+	return false;
+}
+
+static inline struct unwind_file *
+map__find_unwind_file(struct map *map __maybe_unused,
+		      const struct unwind_origin *origin __maybe_unused)
+{
+	return NULL;
+}
 
 static inline struct unwind_file *map__unwind_file(struct map *map __maybe_unused)
 {

@@ -13,6 +13,7 @@
 #include "file.h"
 #include "go.h"
 #include "map.h"
+#include "notes.h"
 #include "reason.h"
 #include "sample.h"
 #include "symbol.h"
@@ -20,7 +21,8 @@
 bool evsel__has_fp_callchain(const struct evsel *evsel)
 {
 	return (evsel->core.attr.sample_type & PERF_SAMPLE_CALLCHAIN) &&
-	       !evsel->core.attr.exclude_callchain_user && !evsel__has_branch_callstack(evsel);
+	       !evsel->core.attr.exclude_callchain_user && !evsel__has_branch_callstack(evsel) &&
+	       !evsel__has_stored_chains(evsel);
 }
 
 static struct symbol *find_symbol(const struct unwind_frame *frame)

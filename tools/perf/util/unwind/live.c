@@ -3,56 +3,77 @@
 #include "live.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
+#include <internal/lib.h>
 #include <linux/kernel.h>
 #include <linux/list.h>
+#include <linux/ring_buffer.h>
+#include <linux/time64.h>
 #include <linux/zalloc.h>
 
+#include "backlog.h"
 #include "debug.h"
+#include "drain.h"
 #include "event.h"
 #include "evlist.h"
 #include "evsel.h"
+#include "mmap.h"
 #include "mutex.h"
 #include "ordered-events.h"
+#include "rewrite.h"
 #include "sample.h"
+#include "store.h"
 #include "tracker.h"
 
-/* Beyond this, samples are written with their dumps. */
-#define MAX_BACKLOG	(64 << 20)
-/* The other events cannot skip the queue. With so many more of them, wait. */
-#define MAX_EXTRA	(16 << 20)
-#define WRITE_SIZE	(4 * PERF_SAMPLE_MAX_SIZE)
+/* The memory for events that wait. If no dump may go to a disk, there is more. */
+#define BACKLOG_MEMORY		(64ULL << 20)
+#define NO_DUMP_MEMORY		(1024ULL << 20)
+#define NO_DUMP_MEMORY_SHARE	16
+/* That of plain --call-graph dwarf. */
+#define USUAL_DUMP_SIZE		8192
+/* In a burst, passes over the ring buffers follow at once. Make fewer rounds of them. */
+#define MIN_ROUND_NS	(5 * NSEC_PER_MSEC)
+/* Whoever waits for the unwinder writes what it has made whenever that is so much. */
+#define WRITE_SIZE	(1024 * 1024)
 
+/* What precedes each event in a batch. */
 struct item {
-	struct list_head	node;
 	u64			time;
-	/* It is only for the unwinder to know, and has been written already. */
-	bool			is_written;
+	struct unwind_batch	*batch;
+	struct unwind_arrival	arrival;
 	u64			event[];
+};
+
+struct output {
+	char	*data;
+	size_t	size;
+	size_t	room;
 };
 
 struct unwind_live {
 	struct evlist		*evlist;
-	enum unwind_keep	keep;
+	struct unwind_backlog	backlog;
+	char			*directory;
 	pthread_t		worker;
 
 	/* The draining thread's. */
 	unwind_live_write_t	*write;
 	void			*arg;
-	struct list_head	drained;
-	size_t			drained_size;
-	size_t			last_backlog;
-	bool			started;
-	u64			late_samples;
-	/* The newest sample that has skipped the queue. */
-	u64			late_time;
+	struct output		writing;
+	bool			dumps_stay_in_memory;
+	size_t			max_dump;
+	struct mmap		*ring;
+	u64			round_end;
+	void			*drained;
 	size_t			used;
-	u64			buffer[WRITE_SIZE / sizeof(u64)];
 
 	/* The worker's. */
 	struct unwind_tracker	*tracker;
@@ -63,10 +84,8 @@ struct unwind_live {
 	struct mutex		lock;
 	struct cond		changed;
 	struct list_head	input;
-	struct list_head	output;
-	/* The bytes in @input and @ordered. */
-	size_t			backlog;
-	enum oe_flush		wanted;
+	struct output		output;
+	int			error;
 	bool			is_busy;
 	bool			must_stop;
 };
@@ -76,57 +95,84 @@ static union perf_event *item__event(struct item *item)
 	return (union perf_event *)item->event;
 }
 
-static size_t item__size(struct item *item)
+static struct item *item__of(union perf_event *event)
 {
-	return sizeof(*item) + item__event(item)->header.size;
+	return (void *)event - offsetof(struct item, event);
 }
 
-static struct item *item__new(const union perf_event *event, u64 time)
+static void put_batch(struct unwind_live *live, struct unwind_batch *batch)
 {
-	struct item *item = malloc(sizeof(*item) + event->header.size);
+	if (!--batch->users)
+		unwind_batch__delete(&live->backlog, batch);
+}
 
-	if (item) {
-		*item = (struct item){ .time = time };
-		memcpy(item->event, event, event->header.size);
+static int output__add(struct output *output, const union perf_event *event)
+{
+	if (output->room - output->size < event->header.size) {
+		size_t room = output->room + output->room / 2 + PERF_SAMPLE_MAX_SIZE;
+		char *data = realloc(output->data, room);
+
+		if (!data)
+			return -ENOMEM;
+		output->data = data;
+		output->room = room;
 	}
-	return item;
+	memcpy(output->data + output->size, event, event->header.size);
+	output->size += event->header.size;
+	return 0;
 }
 
-static void free_items(struct list_head *list)
-{
-	struct item *item, *next;
-
-	list_for_each_entry_safe(item, next, list, node)
-		free(item);
-}
-
-/* Whatever goes wrong, the event is passed on: at worst it still has its dump. */
+/* If anything goes wrong, the event is left out: it must not be written with its dump. */
 static void process(struct unwind_live *live, struct item *item)
 {
-	union perf_event *small = (union perf_event *)live->scratch;
-	size_t size = item__size(item);
-	struct item *stored = NULL;
-
-	if (unwind_tracker__process(live->tracker, item__event(item), item->is_written,
-				    live->keep, small) > 0)
-		stored = item__new(small, item->time);
-
-	if (stored || item->is_written) {
-		free(item);
-		item = stored;
-	}
+	union perf_event *rewritten = (union perf_event *)live->scratch;
+	int ret = unwind_tracker__process(live->tracker, item__event(item), &item->arrival,
+					  rewritten);
 
 	mutex_lock(&live->lock);
-	live->backlog -= size;
-	if (item)
-		list_add_tail(&item->node, &live->output);
+	if (ret == -EBADMSG || ret == -E2BIG)
+		ret = sample__left_out();
+	else if (ret >= 0 && !item->arrival.is_written)
+		ret = output__add(&live->output, ret ? rewritten : item__event(item));
+	live->error = live->error ?: ret < 0 ? ret : 0;
+	if (live->output.size >= WRITE_SIZE)
+		cond_broadcast(&live->changed);
 	mutex_unlock(&live->lock);
+
+	put_batch(live, item->batch);
 }
 
 static int deliver(struct ordered_events *ordered, struct ordered_event *event)
 {
-	process(ordered->data, (void *)event->event - offsetof(struct item, event));
+	process(ordered->data, item__of(event->event));
 	return 0;
+}
+
+static int process_batch(struct unwind_live *live, struct unwind_batch *batch)
+{
+	int ret = unwind_batch__load(&live->backlog, batch);
+
+	batch->users = 1;
+	for (size_t at = 0; !ret && at < batch->size;) {
+		struct item *item = batch->data + at;
+
+		at += sizeof(*item) + round_up(item__event(item)->header.size, sizeof(u64));
+		item->batch = batch;
+		batch->users++;
+		if (ordered_events__queue(&live->ordered, item__event(item), item->time,
+					  /*file_offset=*/0, /*file_path=*/NULL))
+			process(live, item);
+	}
+
+	if (batch->round_end) {
+		ordered_events__flush(&live->ordered,
+				      batch->is_last ? OE_FLUSH__TOP : OE_FLUSH__ROUND);
+		/* After everything has been flushed, the next round is a first one again. */
+		live->ordered.next_flush = live->ordered.max_timestamp;
+		unwind_tracker__end_round(live->tracker, batch->round_end);
+	}
+	put_batch(live, batch);
+	return ret;
 }
 
 static void *work(void *arg)
@@ -137,82 +183,146 @@ static void *work(void *arg)
 	if (unshare(CLONE_FS))
 		pr_debug("unwind: cannot enter mount namespaces: %m\n");
 
+	/* Do not take the CPU from the thread that has just handed over a batch. */
+	if (sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){});
+
 	mutex_lock(&live->lock);
 	while (!live->must_stop) {
-		enum oe_flush how = live->wanted;
-		struct item *item, *next;
-		LIST_HEAD(batch);
+		struct unwind_batch *batch;
+		int ret;
 
-		if (how == OE_FLUSH__NONE) {
+		if (list_empty(&live->input)) {
+			live->is_busy = false;
+			cond_broadcast(&live->changed);
 			cond_wait(&live->changed, &live->lock);
 			continue;
 		}
-		list_splice_init(&live->input, &batch);
-		live->wanted = OE_FLUSH__NONE;
-		live->is_busy = true;
+		batch = list_first_entry(&live->input, struct unwind_batch, node);
+		list_del(&batch->node);
 		mutex_unlock(&live->lock);
 
-		list_for_each_entry_safe(item, next, &batch, node) {
-			if (ordered_events__queue(&live->ordered, item__event(item), item->time,
-						  /*file_offset=*/0, /*file_path=*/NULL))
-				process(live, item);
-		}
-		ordered_events__flush(&live->ordered, how);
-		/* After everything has been flushed, the next round is a first one again. */
-		live->ordered.next_flush = live->ordered.max_timestamp;
+		ret = process_batch(live, batch);
 
 		mutex_lock(&live->lock);
-		live->is_busy = false;
-		cond_broadcast(&live->changed);
+		live->error = live->error ?: ret;
 	}
 	mutex_unlock(&live->lock);
 	return NULL;
 }
 
-static int flush_buffer(struct unwind_live *live)
+/*
+ * Write what has been unwound, and with @wait, go on until nothing is left to unwind.
+ * Return whether there was anything, or a negative number after saying what has failed.
+ */
+static int write_output(struct unwind_live *live, bool wait)
 {
-	size_t size = live->used;
+	bool wrote = false, is_busy;
+	int error;
 
-	live->used = 0;
-	return size ? live->write(live->arg, live->buffer, size) : 0;
+	do {
+		struct output done;
+
+		mutex_lock(&live->lock);
+		while (wait && live->is_busy && live->output.size < WRITE_SIZE)
+			cond_wait(&live->changed, &live->lock);
+		done = live->output;
+		live->output = live->writing;
+		is_busy = live->is_busy;
+		error = live->error;
+		mutex_unlock(&live->lock);
+
+		live->writing = (struct output){ done.data, 0, done.room };
+		if (done.size && live->write(live->arg, done.data, done.size) < 0)
+			return -1;
+		wrote |= done.size;
+	} while (wait && is_busy && !error);
+
+	if (error) {
+		errno = -error;
+		pr_err("Cannot go on unwinding: %m\n");
+	}
+	return error ?: wrote;
 }
 
-static int write_event(struct unwind_live *live, const union perf_event *event)
+/* A disk takes deep stacks more slowly than they can come. Rather cut them than lose samples. */
+static size_t affordable_dump(struct unwind_live *live)
 {
-	if (live->used + event->header.size > sizeof(live->buffer) && flush_buffer(live) < 0)
-		return -1;
+	struct perf_event_mmap_page *ring = live->ring ? live->ring->core.base : NULL;
 
-	memcpy((char *)live->buffer + live->used, event, event->header.size);
-	live->used += event->header.size;
+	if (!unwind_backlog__fills_memory(&live->backlog))
+		return SIZE_MAX;
+	if (live->dumps_stay_in_memory)
+		return 0;
+	if (ring && ring_buffer_read_head(ring) - ring->data_tail > live->ring->core.mask / 2U)
+		return USUAL_DUMP_SIZE;
+	return SIZE_MAX;
+}
+
+static int hand_over(struct unwind_live *live, u64 round_end, bool is_last)
+{
+	struct unwind_batch *batch;
+
+	batch = unwind_batch__new(&live->backlog, &live->drained, live->used,
+				  live->dumps_stay_in_memory && live->max_dump);
+	if (!batch) {
+		pr_warning_once("Unwinding is behind, and there is no room for more samples to wait.\n");
+		if (write_output(live, /*wait=*/true) < 0)
+			return -1;
+		batch = unwind_batch__new(&live->backlog, &live->drained, live->used, true);
+	}
+	if (!batch) {
+		pr_err("Cannot go on unwinding: out of memory\n");
+		return -ENOMEM;
+	}
+	batch->round_end = round_end;
+	batch->is_last = is_last;
+	live->used = 0;
+	live->max_dump = affordable_dump(live);
+
+	mutex_lock(&live->lock);
+	list_add_tail(&batch->node, &live->input);
+	live->is_busy = true;
+	cond_broadcast(&live->changed);
+	mutex_unlock(&live->lock);
 	return 0;
 }
 
-/* Cut the unused part out of a dump. One word of it stays, to show that it was not full. */
-static void trim_dump(union perf_event *event, const struct stack_dump *dump)
+/* Copy only @size bytes of the dump. One more word stays, to show that it was not full. */
+static void copy_trimmed(union perf_event *out, const union perf_event *event,
+			 const struct stack_dump *dump, size_t size)
 {
-	size_t room = round_up(dump->size, sizeof(u64)) + sizeof(u64);
-	char *end = (char *)event + event->header.size;
+	size_t room = min_t(size_t, (round_up(size, sizeof(u64)) + sizeof(u64)), dump->capacity);
+	const char *rest = dump->data + dump->capacity;
+	u64 *field = (void *)out + dump->offset, *end = (void *)(field + 1) + room;
 
-	if (room >= dump->capacity)
-		return;
-
-	memset(dump->data + dump->size, 0, room - dump->size);
-	memmove(dump->data + room, dump->data + dump->capacity, end - dump->data - dump->capacity);
-	((u64 *)dump->data)[-1] = room;
-	event->header.size -= dump->capacity - room;
+	memcpy(out, event, dump->offset + sizeof(u64) + size);
+	*field = room;
+	memset((char *)(field + 1) + size, 0, room - size);
+	memcpy(end, rest, (const char *)event + event->header.size - rest);
+	*end = size;
+	out->header.size -= dump->capacity - room;
 }
 
-static int add_item(struct unwind_live *live, const union perf_event *event, u64 time,
-		    bool is_written)
+static int add_item(struct unwind_live *live, const union perf_event *event,
+		    const struct stack_dump *dump, const struct item *head)
 {
-	struct item *item = item__new(event, time);
+	struct item *item;
 
-	if (!item)
-		return -ENOMEM;
+	if (live->used + sizeof(*item) + event->header.size + sizeof(u64) > UNWIND_BATCH_SIZE &&
+	    hand_over(live, /*round_end=*/0, /*is_last=*/false))
+		return -1;
 
-	item->is_written = is_written;
-	list_add_tail(&item->node, &live->drained);
-	live->drained_size += item__size(item);
+	item = live->drained + live->used;
+	*item = *head;
+	item->arrival.is_cut = dump && dump->size > live->max_dump;
+	if (dump && dump->capacity)
+		copy_trimmed(item__event(item), event, dump,
+			     min_t(u64, dump->size, live->max_dump));
+	else
+		memcpy(item->event, event, event->header.size);
+
+	live->used += sizeof(*item) + round_up(item__event(item)->header.size, sizeof(u64));
 	return 0;
 }
 
@@ -220,142 +330,134 @@ static int add_item(struct unwind_live *live, const union perf_event *event, u64
 int unwind_live__tell(struct unwind_live *live, const union perf_event *event)
 {
 	/* Later ones start another file, and say nothing new. */
-	if (live->started || event->header.type >= PERF_RECORD_USER_TYPE_START)
+	if (live->round_end || event->header.type >= PERF_RECORD_USER_TYPE_START)
 		return 0;
 
-	return add_item(live, event, /*time=*/0, /*is_written=*/true);
+	return add_item(live, event, /*dump=*/NULL, &(struct item){ .arrival.is_written = true });
 }
 
-/* Take whole events from a ring buffer. They are changed in place. */
-int unwind_live__push(struct unwind_live *live, void *events, size_t size)
+static int take_event(void *arg, union perf_event *event, u64 wall_time)
 {
-	void *end = events + size;
-	int ret = 0;
+	struct item head = { .arrival.wall_time = wall_time };
+	struct unwind_live *live = arg;
+	struct perf_sample sample;
+	bool is_parsed;
+	int ret;
 
-	while (events < end && !ret) {
-		union perf_event *event = events;
-		struct perf_sample sample;
-		bool has_dump = false;
-		u64 time = 0;
+	is_parsed = !evlist__parse_sample(live->evlist, event, &sample);
+	if (is_parsed)
+		head.time = sample.time;
 
-		events += event->header.size;
-		perf_sample__init(&sample, /*all=*/false);
-		if (!evlist__parse_sample(live->evlist, event, &sample)) {
-			time = sample.time;
-			has_dump = sample.user_stack.capacity;
-			if (has_dump && !evsel__is_bpf_output(sample.evsel))
-				trim_dump(event, &sample.user_stack);
-		}
-		perf_sample__exit(&sample);
+	ret = add_item(live, event, is_parsed ? &sample.user_stack : NULL, &head);
+	perf_sample__exit(&sample);
+	return ret;
+}
 
-		if (event->header.type == PERF_RECORD_SAMPLE &&
-		    live->last_backlog + live->drained_size > MAX_BACKLOG) {
-			live->late_samples += has_dump;
-			live->late_time = max(live->late_time, time);
-			ret = write_event(live, event);
-		} else {
-			ret = add_item(live, event, time, /*is_written=*/false);
-		}
-	}
+/* Empty a ring buffer. Return like perf_mmap__push(). */
+int unwind_live__drain(struct unwind_live *live, struct mmap *map)
+{
+	int ret;
+
+	live->ring = map;
+	ret = mmap__drain(map, live->evlist, take_event, live);
+	live->ring = NULL;
 	return ret;
 }
 
 /*
  * Call this after each pass over all ring buffers. Write what has been unwound, or with
  * @wait, everything. Return 1 if a PERF_RECORD_FINISHED_ROUND may follow, else 0, or a
- * negative number if writing has failed.
+ * negative number if that has failed.
  */
 int unwind_live__round(struct unwind_live *live, bool wait)
 {
-	struct item *item;
-	LIST_HEAD(done);
-	u64 time = 0;
-	int ret = 0;
+	struct timespec time;
+	u64 now;
 
-	mutex_lock(&live->lock);
-	list_splice_tail_init(&live->drained, &live->input);
-	live->backlog += live->drained_size;
-	live->drained_size = 0;
+	clock_gettime(CLOCK_REALTIME, &time);
+	now = time.tv_sec * NSEC_PER_SEC + time.tv_nsec;
+	if (!wait && now - live->round_end < MIN_ROUND_NS)
+		return 0;
 
-	if (live->backlog) {
-		live->wanted = wait ? OE_FLUSH__TOP : OE_FLUSH__ROUND;
-		cond_broadcast(&live->changed);
-	}
-	while ((wait || live->backlog > MAX_BACKLOG + MAX_EXTRA) &&
-	       (live->wanted != OE_FLUSH__NONE || live->is_busy))
-		cond_wait(&live->changed, &live->lock);
-
-	list_splice_init(&live->output, &done);
-	live->last_backlog = live->backlog;
-	mutex_unlock(&live->lock);
-	live->started = true;
-
-	list_for_each_entry(item, &done, node) {
-		time = max(time, item->time);
-		ret = ret ?: write_event(live, item__event(item));
-	}
-	free_items(&done);
-
-	/* A reader must not give up waiting for the samples that a late one has overtaken. */
-	return ret || flush_buffer(live) < 0 ? -1 : time && time >= live->late_time;
+	live->round_end = now;
+	return hand_over(live, now, wait) ?: write_output(live, wait);
 }
 
-u64 unwind_live__late_samples(const struct unwind_live *live)
+/* How many bytes of events are waiting. */
+u64 unwind_live__backlog(struct unwind_live *live)
 {
-	return live->late_samples;
+	return unwind_backlog__size(&live->backlog);
 }
 
 static void unwind_live__free(struct unwind_live *live)
 {
+	struct unwind_batch *batch, *next;
 	struct ordered_event *queued;
 
 	list_for_each_entry(queued, &live->ordered.events, list)
-		free((void *)queued->event - offsetof(struct item, event));
+		put_batch(live, item__of(queued->event)->batch);
 	ordered_events__free(&live->ordered);
-	free_items(&live->drained);
-	free_items(&live->input);
-	free_items(&live->output);
+	list_for_each_entry_safe(batch, next, &live->input, node)
+		unwind_batch__delete(&live->backlog, batch);
+	unwind_backlog__exit(&live->backlog);
 	unwind_tracker__delete(live->tracker);
 	cond_destroy(&live->changed);
 	mutex_destroy(&live->lock);
+	free(live->drained);
+	free(live->output.data);
+	free(live->writing.data);
+	free(live->directory);
 	free(live);
 }
 
-/* The events must be open. Return NULL and set errno on failure. */
-struct unwind_live *unwind_live__new(struct evlist *evlist, enum unwind_keep keep,
-				     unwind_live_write_t *write, void *arg)
+/*
+ * The events must be open. @output is the path of the recording, or NULL for a pipe.
+ * Return NULL and set errno on failure.
+ */
+struct unwind_live *unwind_live__new(struct evlist *evlist, struct unwind_store *store,
+				     const char *output, unwind_live_write_t *write, void *arg)
 {
 	struct unwind_live *live = zalloc(sizeof(*live));
-	sigset_t all, old;
+	u64 memory = BACKLOG_MEMORY;
+	sigset_t most, old;
 	int err = ENOMEM;
 
 	if (!live)
 		return NULL;
 
 	live->evlist = evlist;
-	live->keep = keep;
 	live->write = write;
 	live->arg = arg;
-	INIT_LIST_HEAD(&live->drained);
+	live->max_dump = SIZE_MAX;
+	live->directory = output ? realpath(output, NULL) : NULL;
+	live->dumps_stay_in_memory = store->keep == UNWIND_KEEP_NONE;
+	if (live->dumps_stay_in_memory)
+		memory = min_t(u64, NO_DUMP_MEMORY,
+			       sysconf(_SC_PHYS_PAGES) / NO_DUMP_MEMORY_SHARE * (u64)page_size);
+	unwind_backlog__init(&live->backlog, live->directory ? dirname(live->directory) : NULL,
+			     memory);
 	INIT_LIST_HEAD(&live->input);
-	INIT_LIST_HEAD(&live->output);
 	mutex_init(&live->lock);
 	cond_init(&live->changed);
 	ordered_events__init(&live->ordered, deliver, live);
 
-	live->tracker = unwind_tracker__new(evlist);
-	if (live->tracker) {
-		/* Signals have to interrupt the other thread's poll(). */
-		sigfillset(&all);
-		pthread_sigmask(SIG_SETMASK, &all, &old);
+	/* Signals have to interrupt the draining thread's poll(), so the new ones take none. */
+	sigfillset(&most);
+	sigdelset(&most, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &most, &old);
+	live->drained = malloc(UNWIND_BATCH_SIZE);
+	live->tracker = unwind_tracker__new(evlist, store);
+	if (live->drained && live->tracker)
 		err = pthread_create(&live->worker, NULL, work, live);
-		pthread_sigmask(SIG_SETMASK, &old, NULL);
-	}
-	if (!err)
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	if (!err) {
+		drain__be_prompt();
 		return live;
+	}
 
 	unwind_live__free(live);
-	errno = err;
+	/* This is how pthread_create() says that there is no room for a stack. */
+	errno = err == EAGAIN ? ENOMEM : err;
 	return NULL;
 }
 

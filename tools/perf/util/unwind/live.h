@@ -12,24 +12,25 @@
 #include <stddef.h>
 #include <linux/types.h>
 
-#include "store.h"
-
 struct evlist;
+struct mmap;
 struct unwind_live;
+struct unwind_store;
+union perf_event;
 
-/* Drain this often, so that files are opened before a build has replaced them. */
+/* Drain this often, so that a sample is unwound while its files are still as they were. */
 #define UNWIND_LIVE_POLL_MS	20
 
 /* Write whole events. Return a negative number if that fails. */
 typedef int unwind_live_write_t(void *arg, void *events, size_t size);
 
-struct unwind_live *unwind_live__new(struct evlist *evlist, enum unwind_keep keep,
-				     unwind_live_write_t *write, void *arg);
+struct unwind_live *unwind_live__new(struct evlist *evlist, struct unwind_store *store,
+				     const char *output, unwind_live_write_t *write, void *arg);
 void unwind_live__delete(struct unwind_live *live);
 
 int unwind_live__tell(struct unwind_live *live, const union perf_event *event);
-int unwind_live__push(struct unwind_live *live, void *events, size_t size);
+int unwind_live__drain(struct unwind_live *live, struct mmap *map);
 int unwind_live__round(struct unwind_live *live, bool wait);
-u64 unwind_live__late_samples(const struct unwind_live *live);
+u64 unwind_live__backlog(struct unwind_live *live);
 
 #endif /* __PERF_UNWIND_LIVE_H */

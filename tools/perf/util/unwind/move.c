@@ -17,6 +17,7 @@
 #include "evsel.h"
 #include "file.h"
 #include "go.h"
+#include "notes.h"
 #include "precise.h"
 #include "sample.h"
 #include "stored.h"
@@ -381,7 +382,7 @@ struct ip_callchain *sample__move_callchain(struct perf_sample *sample, struct t
 								       UNWIND_AT_INTERRUPT;
 	} else if (sample->cpumode != PERF_RECORD_MISC_USER) {
 		done = 0;
-	} else if (!(sample->evsel->core.attr.sample_type & PERF_SAMPLE_STACK_USER)) {
+	} else if (!evsel__has_dumps(sample->evsel)) {
 		done = move_in_user(&chain, &edit);
 	} else if (starts_in_kernel(old)) {
 		/* If the user's frames are the sampled instruction's, the kernel's came later. */
@@ -390,6 +391,10 @@ struct ip_callchain *sample__move_callchain(struct perf_sample *sample, struct t
 		done = sample->unwind.done ?: UNWIND_AT_INTERRUPT;
 		edit = (struct edit){ .keep = old->nr };
 		sample->unwind.was_in_kernel = true;
+	}
+	if (unwind_chain__drop_changed_files(&chain)) {
+		done = UNWIND_AT_INTERRUPT;
+		edit.is_needed = false;
 	}
 	unwind_chain__exit(&chain);
 

@@ -1,125 +1,181 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * While a recording is made, a build may delete a file, replace it or write over it, and
- * a container takes its files with it. Get hold of each when it is first needed.
+ * a container takes its files with it. Get hold of each, and see that it gets to the cache.
  */
-#include <fcntl.h>
 #include <gelf.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <stdlib.h>
+#include <time.h>
 
 #include <linux/kernel.h>
 #include <linux/string.h>
+#include <linux/time64.h>
 
 #include "build-id.h"
-#include "copyfile.h"
 #include "dso.h"
 #include "file.h"
 #include "machine.h"
 #include "map.h"
 #include "maps.h"
-#include "path.h"
-#include "symbol.h"
+#include "task-file.h"
 #include "thread.h"
 #include "vdso.h"
 
-struct fd_path {
-	char name[32];
-};
+/* A file that was written less than so many seconds ago may well be written over again. */
+#define YOUNG_SECONDS	(24 * 60 * 60)
 
-static struct fd_path fd_path(int fd)
+/* Is this a section that neither the unwinder nor the symbols need? */
+static bool is_dispensable(Elf *elf, const GElf_Shdr *shdr)
 {
-	struct fd_path path;
+	const char *name = NULL;
+	size_t names;
 
-	scnprintf(path.name, sizeof(path.name), "/proc/self/fd/%d", fd);
-	return path;
+	if (!elf_getshdrstrndx(elf, &names))
+		name = elf_strptr(elf, names, shdr->sh_name);
+
+	return name && (strstarts(name, ".debug_") || strstarts(name, ".zdebug_")) &&
+	       !strstr(name, "debug_frame");
 }
 
-static bool is_mapped_file(const struct dso *dso, int fd)
+static bool hold_needed_parts(struct task_file *file, Elf *elf)
+{
+	struct task_file_range *ranges;
+	size_t nr = 0, sections;
+	Elf_Scn *scn = NULL;
+	GElf_Ehdr ehdr;
+	GElf_Phdr phdr;
+	GElf_Shdr shdr;
+	bool held;
+
+	if (!gelf_getehdr(elf, &ehdr) || elf_getshdrnum(elf, &sections))
+		return false;
+
+	ranges = calloc(3 + ehdr.e_phnum + sections, sizeof(*ranges));
+	if (!ranges)
+		return false;
+
+	ranges[nr++] = (struct task_file_range){ 0, ehdr.e_ehsize };
+	ranges[nr++] = (struct task_file_range){ ehdr.e_phoff, ehdr.e_phnum * ehdr.e_phentsize };
+	ranges[nr++] = (struct task_file_range){ ehdr.e_shoff, sections * ehdr.e_shentsize };
+
+	for (int i = 0; i < ehdr.e_phnum && gelf_getphdr(elf, i, &phdr); i++) {
+		if (phdr.p_type == PT_LOAD && phdr.p_filesz)
+			ranges[nr++] = (struct task_file_range){ phdr.p_offset, phdr.p_filesz };
+	}
+	while ((scn = elf_nextscn(elf, scn)) && gelf_getshdr(scn, &shdr)) {
+		if (!(shdr.sh_flags & SHF_ALLOC) && shdr.sh_type != SHT_NOBITS &&
+		    !is_dispensable(elf, &shdr))
+			ranges[nr++] = (struct task_file_range){ shdr.sh_offset, shdr.sh_size };
+	}
+
+	held = task_file__hold(file, ranges, nr);
+	free(ranges);
+	return held;
+}
+
+/* Have the headers say what is not in the image, for that may become the copy in the cache. */
+static void mark_missing_sections(Elf *elf)
+{
+	Elf_Scn *scn = NULL;
+	GElf_Shdr shdr;
+
+	while (elf && (scn = elf_nextscn(elf, scn)) && gelf_getshdr(scn, &shdr)) {
+		if (is_dispensable(elf, &shdr)) {
+			shdr.sh_type = SHT_NOBITS;
+			shdr.sh_name = 0;
+			gelf_update_shdr(scn, &shdr);
+		}
+	}
+}
+
+static bool is_young(const struct task_file *file)
+{
+	return (time_t)(task_file__written_at(file) / NSEC_PER_SEC) > time(NULL) - YOUNG_SECONDS;
+}
+
+/* Would an open file be all that keeps its file system from being unmounted? */
+static bool may_be_unmounted(const struct task_file *file)
+{
+	static const char * const busy[] = { "/", "/usr", "." };
+	struct stat st;
+
+	for (size_t i = 0; i < ARRAY_SIZE(busy); i++) {
+		if (!stat(busy[i], &st) && st.st_dev == file->st.st_dev)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A task has just mapped @file. Return whether it is ELF. Its last samples are unwound after
+ * the task has gone, so keep what they need if the file is likely to be taken away by then.
+ */
+bool unwind_elf__prepare(struct task_file *file)
+{
+	Elf *elf = task_file__elf(file);
+	bool let_go, held;
+
+	if (!elf)
+		return false;
+
+	let_go = may_be_unmounted(file);
+	held = (let_go || is_young(file)) && hold_needed_parts(file, elf);
+	elf_end(elf);
+
+	if (held) {
+		elf = task_file__elf(file);
+		mark_missing_sections(elf);
+		elf_end(elf);
+	}
+	if (held && let_go)
+		task_file__close(file);
+	task_file__spare_descriptor(file);
+	return true;
+}
+
+static bool is_file_of_dso(struct task_file *file, const void *dso)
 {
 	const struct dso_id *id = dso__id_const(dso);
-	struct build_id bid = { .size = 0, };
-	struct stat st;
 
-	if (!dso__has_build_id(dso))
-		return id->mmap2_valid && !fstat(fd, &st) && st.st_ino == id->ino;
-
-	return filename__read_build_id(fd_path(fd).name, &bid) > 0 &&
-	       dso__build_id_equal(dso, &bid);
+	if (dso__has_build_id(dso))
+		return dso__has_build_id_of(dso, file);
+	return id->mmap2_valid && task_file__has_inode(file, id->ino, id->ino_generation);
 }
 
-static int open_mapped_file(struct map *map, pid_t pid)
-{
-	const char *name = dso__long_name(map__dso(map));
-	char paths[4][PATH_MAX];
-
-	scnprintf(paths[0], PATH_MAX, "%s", name);
-	scnprintf(paths[1], PATH_MAX, "/proc/%d/root%s", pid, name);
-	scnprintf(paths[2], PATH_MAX, "/proc/%d/exe", pid);
-	scnprintf(paths[3], PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
-		  map__start(map), map__end(map));
-
-	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-		int fd = is_regular_file(paths[i]) ? open(paths[i], O_RDONLY | O_CLOEXEC) : -1;
-
-		if (fd < 0)
-			continue;
-		if (is_mapped_file(map__dso(map), fd))
-			return fd;
-		close(fd);
-	}
-	return -1;
-}
-
-/* Package managers never write over a file: they rename another to its name. */
-static bool is_installed(const char *name)
-{
-	return strstarts(name, "/lib") || strstarts(name, "/bin/") || strstarts(name, "/sbin/") ||
-	       (strstarts(name, "/usr/") && !strstarts(name, "/usr/local/") &&
-		!strstarts(name, "/usr/src/"));
-}
-
-/* Return a descriptor of a copy that has no name, or -1. */
-static int copy_file(int fd)
-{
-	FILE *file = tmpfile();
-	struct stat st;
-	int copy = -1;
-
-	if (file && !fstat(fd, &st) && !copyfile_offset(fd, 0, fileno(file), 0, st.st_size))
-		copy = dup(fileno(file));
-	if (file)
-		fclose(file);
-	return copy;
-}
-
-/* If @thread is running now, open the file of @map in a way that outlasts changes to it. */
+/* If @thread is running now, give @map the file that it has, wherever that is by now. */
 void thread__pin_file(struct thread *thread, struct map *map)
 {
 	struct dso *dso = map__dso(map);
-	const char *name = dso__long_name(dso);
-	int fd, copy;
+	struct task_mapping mapping = {
+		thread__pid(thread), map__start(map), map__end(map), dso__long_name(dso)
+	};
+	struct task_file *file = dso__data(dso)->mapped_file;
+	bool is_certain;
 
 	if (!maps__machine(thread__maps(thread))->is_recording || dso__data(dso)->unwind_file ||
 	    map__mapping_type(map) != MAPPING_TYPE__DSO || dso__is_vdso(dso))
 		return;
 
-	fd = open_mapped_file(map, thread__pid(thread));
-	if (fd < 0)
-		return;
+	is_certain = file && (!dso__has_build_id(dso) || dso__has_build_id_of(dso, file));
+	file = is_certain ? task_file__get(file) :
+			    task_file__open_mapped(&mapping, is_file_of_dso, dso);
 
-	copy = is_installed(name) ? -1 : copy_file(fd);
-	if (copy >= 0) {
-		close(fd);
-		fd = copy;
-	}
+	/* perf report will want its symbols. */
+	if (file && dso__set_unwind_file(dso, file, is_certain) && dso__has_build_id(dso))
+		build_id_cache__add_as(dso__bid(dso), file, mapping.name);
+	if (file && !is_certain)
+		task_file__spare_descriptor(file);
+	task_file__put(file);
+}
 
-	/* perf report will want its symbols. The cache takes a link if it can. */
-	if (dso__set_unwind_file(dso, fd) && dso__has_build_id(dso))
-		build_id_cache__add_as(dso__bid(dso), fd_path(fd).name, name);
-	close(fd);
+/* @dso is about to go. If its file has been written over, so has a link in the cache. */
+void dso__unpin_file(struct dso *dso)
+{
+	struct unwind_file *used = dso__data(dso)->unwind_file;
+	struct task_file *file = dso__data(dso)->mapped_file;
+
+	if (used && file && used->source == file && file->held && dso__has_build_id(dso) &&
+	    task_file__is_written_over(file))
+		build_id_cache__add_as(dso__bid(dso), file, dso__long_name(dso));
+	task_file__put(file);
 }

@@ -6,7 +6,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include <linux/bits.h>
 #include <linux/kernel.h>
 #include <linux/string.h>
 
@@ -17,6 +16,7 @@
 #include "machine.h"
 #include "map.h"
 #include "maps.h"
+#include "notes.h"
 #include "util/perf_regs.h"
 #include "sample.h"
 #include "stored.h"
@@ -24,9 +24,6 @@
 #include "thread.h"
 #include "unwind.h"
 #include "../../../arch/x86/include/uapi/asm/perf_regs.h"
-
-/* The kernel sets this bit in registers with an exact IP. The CPU never does. */
-#define PERF_EFLAGS_EXACT BIT_ULL(3)
 
 /* Software events accept precise_ip, but it makes no difference to them. */
 bool sample__is_precise(const struct perf_sample *sample)
@@ -113,7 +110,7 @@ bool sample__first_frame(struct perf_sample *sample, struct thread *thread, u64 
 		*ip = sample->unwind.fp_chain[0];
 		return true;
 	}
-	return (attr->sample_type & PERF_SAMPLE_STACK_USER) &&
+	return evsel__has_dumps(sample->evsel) &&
 	       sample->user_regs && sample->user_regs->regs &&
 	       !perf_reg_value(ip, sample->user_regs,
 			       perf_arch_reg_ip(thread__e_machine(thread, NULL, NULL)));

@@ -9,12 +9,16 @@
  */
 
 #include <stdbool.h>
+#include <linux/bits.h>
 #include <linux/types.h>
 
 struct addr_location;
 struct evsel;
 struct perf_sample;
 struct thread;
+
+/* The kernel sets this bit in registers with an exact IP. The CPU never does. */
+#define PERF_EFLAGS_EXACT BIT_ULL(3)
 
 /* Where the user registers of precise samples come from, by strength of evidence. */
 enum regs_source {

@@ -27,6 +27,7 @@ const char *unwind_reason__name(enum unwind_reason reason)
 		[UNWIND_REASON_NO_FRAME_POINTER] = "no frame pointer",
 		[UNWIND_REASON_KERNEL_MAX_STACK] = "kernel's max stack",
 		[UNWIND_REASON_UNKNOWN]		= "unknown",
+		[UNWIND_REASON_BEHIND]		= "unwinder behind",
 	};
 
 	return names[reason];

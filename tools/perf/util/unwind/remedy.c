@@ -9,6 +9,7 @@
 #include "evsel.h"
 #include "map.h"
 #include "maps.h"
+#include "notes.h"
 #include "util/perf_regs.h"
 #include "runtime.h"
 #include "sample.h"
@@ -54,6 +55,9 @@ static const char * const remedies[UNWIND_REASON_NR] = {
 	[UNWIND_REASON_KERNEL_MAX_STACK] =
 		"Raise the sysctl kernel.perf_event_max_stack to N, record with\n"
 		"--call-graph fp,N and pass --max-stack N to perf report.",
+	[UNWIND_REASON_BEHIND] =
+		"Take fewer samples: lower -F, or raise -c. Without --unwind-keep=none,\n"
+		"far more dumps can wait for the unwinder.",
 	[UNWIND_REASON_UNKNOWN] =
 		"None is known. Look for wrong CFI, a corrupt stack or lost mmap events;\n"
 		"'perf script -F +unwind' shows the chains.",
@@ -179,7 +183,7 @@ void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason 
 		remedy = "This kernel leaves out some user registers when a hardware event\n"
 			 "interrupts it. Record a software event (-e cpu-clock).";
 	}
-	if (reason == UNWIND_REASON_UNKNOWN && !(attr->sample_type & PERF_SAMPLE_STACK_USER))
+	if (reason == UNWIND_REASON_UNKNOWN && !evsel__has_dumps(clues->evsel))
 		remedy = "Chains that stop in the C library may have reached its start-up code.\n"
 			 "Install its debug symbols to tell.";
 	if (reason == UNWIND_REASON_STALE_REGS && !unwind_repair)

@@ -21,6 +21,7 @@
 #include "machine.h"
 #include "map.h"
 #include "maps.h"
+#include "notes.h"
 #include "precise.h"
 #include "remedy.h"
 #include "sample.h"
@@ -55,7 +56,7 @@ struct event_stats {
 	enum regs_source	regs_source;
 	/* How many chains are UNWIND_REPAIRED, UNWIND_AT_SAMPLE and so on. */
 	u64			repaired, at_sample, at_interrupt, vague;
-	bool			has_tails;
+	bool			has_fp_chains;
 	u64			no_caller;
 };
 
@@ -182,19 +183,12 @@ static int event_stats__add_break(struct event_stats *event, struct perf_sample 
 	return 0;
 }
 
-static bool has_dumps(const struct evsel *evsel)
-{
-	u64 both = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-
-	return (evsel->core.attr.sample_type & both) == both;
-}
-
 static void event_stats__add_precise(struct event_stats *event, struct perf_sample *sample,
 				     struct addr_location *al)
 {
 	event->skids[sample__skid(sample, al)]++;
 
-	if (has_dumps(event->evsel)) {
+	if (evsel__has_dumps(event->evsel)) {
 		sample__regs_may_be_stale(sample, al->thread);
 		event->regs_source = maps__machine(thread__maps(al->thread))->precise_regs_source;
 	}
@@ -218,7 +212,7 @@ int unwind_stats__add(struct unwind_stats *stats, struct perf_sample *sample,
 	moved = sample__move_callchain(sample, al->thread);
 	sample->callchain = moved ?: recorded;
 
-	if (has_dumps(sample->evsel))
+	if (evsel__has_dumps(sample->evsel))
 		ret = unwind__get_entries(/*cb=*/NULL, /*arg=*/NULL, al->thread, sample,
 					  stats->max_stack, /*best_effort=*/false);
 	else if (evsel__has_fp_callchain(sample->evsel))
@@ -231,8 +225,8 @@ int unwind_stats__add(struct unwind_stats *stats, struct perf_sample *sample,
 	event->at_sample += !!(sample->unwind.done & UNWIND_AT_SAMPLE);
 	event->at_interrupt += !!(sample->unwind.done & UNWIND_AT_INTERRUPT);
 	event->vague += !!(sample->unwind.done & UNWIND_VAGUE);
-	event->has_tails |= !!sample->unwind.nr_fp_chain;
-	event->has_tails |= !!(sample->unwind.stored[STORED_STATUS] & STORED_HAD_TAIL);
+	event->has_fp_chains |= !!sample->unwind.nr_fp_chain;
+	event->has_fp_chains |= !!(sample->unwind.stored[STORED_STATUS] & STORED_HAD_FP_CHAIN);
 	if (sample->unwind.is_stored && sample__is_precise(sample))
 		event->regs_source = maps__machine(thread__maps(al->thread))->precise_regs_source;
 	event->no_caller += !!(sample->unwind.done & UNWIND_NO_CALLER);
@@ -354,7 +348,7 @@ static void print_done(const struct event_stats *event, FILE *fp)
 	if (event->no_caller)
 		fprintf(fp, "In %" PRIu64 ", the caller is missing. --call-graph dwarf finds it.\n",
 			event->no_caller);
-	if (affected && !event->has_tails)
+	if (affected && !event->has_fp_chains)
 		fprintf(fp, "The recording does not say where the interrupts came, so a late\n"
 			"one can leave a chain complete and wrong. Record again with this perf.\n");
 }
@@ -364,7 +358,7 @@ static void event_stats__fprintf(struct event_stats *event, FILE *fp)
 	fprintf(fp, "# Event '%s': %" PRIu64 " samples, ", evsel__name(event->evsel),
 		event->samples);
 
-	if (has_dumps(event->evsel))
+	if (evsel__has_dumps(event->evsel))
 		fprintf(fp, "%" PRIu64 " user stacks (dwarf,%u)\n", event->tally.stacks,
 			event->evsel->core.attr.sample_stack_user);
 	else if (evsel__has_fp_callchain(event->evsel))

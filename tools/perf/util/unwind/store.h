@@ -3,6 +3,7 @@
 #define __PERF_UNWIND_STORE_H
 
 #include <stdbool.h>
+#include <linux/types.h>
 
 struct evsel;
 struct machine;
@@ -19,10 +20,18 @@ enum unwind_keep {
 	UNWIND_KEEP_NONE,
 };
 
+struct unwind_store {
+	enum unwind_keep	keep;
+	/* How many samples have kept their dumps so far. */
+	u64			nr_kept;
+};
+
 int unwind__keep_option(const struct option *opt, const char *arg, int unset);
 
 bool evsel__can_store_chains(struct evsel *evsel);
-int sample__store_chain(struct perf_sample *sample, struct machine *machine, enum unwind_keep keep,
-			const union perf_event *event, union perf_event *out);
+void evsel__store_chains(struct evsel *evsel, bool keep_regs);
+int sample__store_chain(struct perf_sample *sample, struct machine *machine,
+			struct unwind_store *store, const union perf_event *event,
+			union perf_event *out);
 
 #endif /* __PERF_UNWIND_STORE_H */

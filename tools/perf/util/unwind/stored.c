@@ -7,37 +7,25 @@
 
 #include <linux/bitfield.h>
 #include <linux/kernel.h>
-#include <linux/string.h>
 
 #include "chain.h"
 #include "event.h"
 #include "machine.h"
 #include "maps.h"
+#include "notes.h"
 #include "precise.h"
 #include "reason.h"
 #include "sample.h"
 #include "thread.h"
 
-static u64 kernel_entries(const struct ip_callchain *chain)
-{
-	u64 nr = 0;
-
-	while (nr < chain->nr && chain->ips[nr] != PERF_CONTEXT_USER)
-		nr++;
-	return nr;
-}
-
 /* Return the chain without the part that unwind_chain__load() gives. Free it. */
 struct ip_callchain *sample__stored_kernel_chain(struct perf_sample *sample)
 {
-	u64 nr = kernel_entries(sample->callchain);
-	struct ip_callchain *chain = memdup(sample->callchain, sizeof(*chain) + nr * sizeof(u64));
+	u64 nr = ip_callchain__kernel_entries(sample->callchain);
 
 	sample->unwind.user_frames = sample->callchain->ips + nr + 1;
 	sample->unwind.nr_user_frames = sample->callchain->nr - min(nr + 1, sample->callchain->nr);
-	if (chain)
-		chain->nr = nr;
-	return chain;
+	return ip_callchain__kernel_part(sample->callchain);
 }
 
 /* Fill in the trace and the status, once the user frames have been split off. */

@@ -4,8 +4,8 @@
 
 /*
  * A sample that has been unwound has its user frames in its call chain, as any perf
- * expects them, and neither user registers nor a stack dump. What else is known about
- * the chain is in its tail: see Documentation/perf.data-file-format.txt.
+ * expects them, and no stack dump. What else is known about the chain is in a note:
+ * see Documentation/perf.data-file-format.txt.
  */
 
 #include <stdbool.h>
@@ -25,7 +25,7 @@ enum { STORED_STATUS, STORED_IP, STORED_FIRST_IP, STORED_WORDS };
 #define STORED_REGS_LOST	BIT_ULL(18)
 #define STORED_GENERATED	BIT_ULL(19)
 #define STORED_FIRST_IN_KERNEL	BIT_ULL(20)
-#define STORED_HAD_TAIL		BIT_ULL(21)
+#define STORED_HAD_FP_CHAIN	BIT_ULL(21)
 #define STORED_GOES_ON		BIT_ULL(22)
 #define STORED_STACK_PAGES	GENMASK_ULL(31, 24)
 

@@ -11,7 +11,9 @@
 
 #include "chain.h"
 #include "dso.h"
+#include "env.h"
 #include "file.h"
+#include "machine.h"
 #include "map.h"
 #include "maps.h"
 #include "runtime.h"
@@ -22,6 +24,7 @@
 struct chain_map {
 	struct map		*map;
 	struct unwind_file	*file;
+	enum unwind_match	match;
 	bool			generated;
 };
 
@@ -34,9 +37,21 @@ static bool is_generated(struct map *map)
 	       (strstarts(dso__long_name(dso), "/memfd:") && !dso__has_build_id(dso));
 }
 
+static struct unwind_origin find_origin(const struct unwind_chain *chain)
+{
+	const struct machine *machine = maps__machine(thread__maps(chain->thread));
+
+	return (struct unwind_origin){
+		.wall_time	= chain->sample->unwind.wall_time ?: machine->recorded_until,
+		.host		= machine->env ? machine->env->hostname : NULL,
+	};
+}
+
 static struct chain_map *find_map(struct unwind_chain *chain, u64 ip)
 {
 	struct chain_map *maps = chain->maps;
+	struct unwind_origin origin;
+	struct unwind_file *file;
 	struct map *map;
 
 	for (int i = chain->nr_maps; i--;) {
@@ -60,7 +75,15 @@ static struct chain_map *find_map(struct unwind_chain *chain, u64 ip)
 
 	chain->maps = maps;
 	maps += chain->nr_maps++;
-	*maps = (struct chain_map){ map, map__unwind_file(map), is_generated(map) };
+	origin = find_origin(chain);
+	file = map__find_unwind_file(map, &origin);
+	*maps = (struct chain_map){ map, file, UNWIND_MATCH_CERTAIN, is_generated(map) };
+
+	/* "perf inject --jit" makes its files afterwards. */
+	if (file && !maps->generated)
+		maps->match = unwind_file__match(file, &origin);
+	if (file && (!file->elf || !maps->match))
+		maps->file = NULL;
 	return maps;
 }
 
@@ -72,11 +95,33 @@ static bool find_code(struct unwind_task *task, u64 ip, struct unwind_code *code
 	if (!found)
 		return false;
 
-	*code = (struct unwind_code){ .owner = found->map, .generated = found->generated };
+	*code = (struct unwind_code){
+		.owner		= found->map,
+		.generated	= found->generated,
+		.has_changed	= found->match == UNWIND_MATCH_NONE,
+		.is_doubted	= found->match == UNWIND_MATCH_POSSIBLE,
+	};
 	if (found->file && found->file->e_machine == chain->e_machine &&
 	    unwind_file__addr(found->file, map__dso_map_ip(found->map, ip), &code->addr))
 		code->file = found->file;
 	return true;
+}
+
+/* Has a file changed under the unwinder? Then what it has found is void, and it does without. */
+bool unwind_chain__drop_changed_files(struct unwind_chain *chain)
+{
+	bool any = false;
+
+	for (int i = 0; i < chain->nr_maps; i++) {
+		struct chain_map *used = &chain->maps[i];
+
+		if (used->file && unwind_file__has_changed(used->file)) {
+			used->file = NULL;
+			used->match = UNWIND_MATCH_NONE;
+			any = true;
+		}
+	}
+	return any;
 }
 
 static bool read_dump(const struct unwind_chain *chain, u64 addr, unsigned int size, u64 *val)
@@ -93,7 +138,7 @@ static bool read_dump(const struct unwind_chain *chain, u64 addr, unsigned int s
 }
 
 /*
- * The kernel's chain in the sample's tail has followed the frame pointer, @fp, out of
+ * The kernel's chain in the sample's notes has followed the frame pointer, @fp, out of
  * the dump. Follow it too, to learn the address at which it left.
  */
 void unwind_chain__find_beyond(struct unwind_chain *chain, u64 fp)

@@ -150,6 +150,27 @@ bool unwind_x86__check(struct unwind_trace *trace)
 }
 
 /*
+ * Another build of a file has other frames, so that a step by its CFI lands on a word that
+ * is not the return address. Where that may be so, have the calls confirm each step.
+ */
+void unwind_x86__check_doubted(struct unwind_trace *trace)
+{
+	/* The last frame of a chain that goes no further can be a coroutine's planted one. */
+	int nr = trace->nr - (trace->end != UNWIND_END_ROOT);
+
+	for (int i = 1; i < nr; i++) {
+		const struct unwind_code *callee = &trace->frames[i - 1].code;
+
+		/* Go's runtime makes up calls. */
+		if (callee->is_doubted && callee->file && !callee->file->go && !link_at(trace, i)) {
+			cut(trace, i);
+			trace->end = UNWIND_END_UNKNOWN;
+			return;
+		}
+	}
+}
+
+/*
  * To deliver an exception, libgcc writes the handler's registers over those that its
  * own frame has saved, and then leaves that frame by another way than a return. Only
  * such a function saves the accumulator, or has its CFA in the counter register.

@@ -90,6 +90,7 @@ bool unwind_x86__came_next(struct unwind_task *task, const struct unwind_frame *
 			   const struct x86_insn *insn, u64 ip, struct unwind_skid *skid);
 bool unwind_x86__check(struct unwind_trace *trace);
 void unwind_x86__check_exception(struct unwind_trace *trace);
+void unwind_x86__check_doubted(struct unwind_trace *trace);
 unsigned int unwind_x86__walk_precise(struct unwind_cursor *c, const struct unwind_instants *at);
 
 unwind_step_t unwind_step__x86_scan;
