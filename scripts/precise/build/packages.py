@@ -13,8 +13,8 @@ from . import programs, selftest, shipped
 
 PACKAGING = ROOT / "packaging"
 NAME = "precise-stacks"
-SOURCE_FILES = ("COPYING", "Documentation", "Makefile", "README.md", "docs", "lab", "packaging",
-                "patches", "pytest.ini", "scripts", "setup.cfg", "tests", "tools")
+SOURCE_FILES = ("CHANGELOG.md", "COPYING", "Documentation", "Makefile", "README.md", "docs", "lab",
+                "packaging", "patches", "pytest.ini", "scripts", "setup.cfg", "tests", "tools")
 # The parts of Python's library that no perf script can want.
 UNUSED_PYTHON = ("__pycache__", "test", "idlelib", "lib2to3", "ensurepip", "venv", "config-*",
                  "distutils", "pydoc_data", "tkinter", "_tkinter*", "_test*", "sitecustomize.py")
@@ -55,7 +55,7 @@ def gather(into: Path) -> None:
     copy_perf(into / "build")
     for program in (selftest.build(), check_workload()):
         copy(program, into / "build")
-    for name in ("packaging", "README.md", "COPYING", "docs"):
+    for name in ("packaging", "README.md", "CHANGELOG.md", "COPYING", "docs"):
         copy(ROOT / name, into)
 
 

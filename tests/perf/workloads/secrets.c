@@ -27,7 +27,7 @@ static __attribute__((noipa)) int middle(char *heap)
 	char text[PAD];
 
 	memset(text, 1, sizeof(text));
-	snprintf(text, sizeof(text), "%s", "on-the-stack");
+	memcpy(text, "on-the-stack", sizeof("on-the-stack"));
 	asm volatile("" : : "r"(text) : "memory");
 	leaf(heap);
 	return text[0];
