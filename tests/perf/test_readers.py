@@ -195,7 +195,9 @@ def test_debians_perf_reads_our_files(recordings, shell, tmp_path):
 
 def test_newer_field_is_written_if_an_event_has_it(shell, tmp_path):
     shell("perf record -e software/config=0,config3=5/ -o perf.data ./spin 10")
-    assert re.search(r"size: 136,.*config3: 0x5", attributes(tmp_path / "perf.data"))
+    content = (tmp_path / "perf.data").read_bytes()
+    attribute, = struct.unpack_from("Q", content, 24)
+    assert struct.unpack_from("4xI120xQ", content, attribute) == (136, 5)
 
 
 def test_empty_sections_of_a_perf_without_libbpf_are_read(tmp_path):

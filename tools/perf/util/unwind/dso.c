@@ -14,6 +14,7 @@
 #include <sys/utsname.h>
 
 #include <linux/kernel.h>
+#include <linux/string.h>
 #include <linux/zalloc.h>
 
 #include "build-id.h"
@@ -260,8 +261,10 @@ static bool try_path(struct search *search, const char *path, enum place place)
 
 static void find_file(struct search *search)
 {
-	enum place place = symbol_conf.has_symfs ? PLACE_OTHER : PLACE_RECORDED;
 	struct dso *dso = search->dso;
+	/* perf inject --jit writes its files after the code in them has run. */
+	bool is_jitted = strstarts(dso__short_name(dso), "jitted-");
+	enum place place = symbol_conf.has_symfs || is_jitted ? PLACE_OTHER : PLACE_RECORDED;
 	char path[PATH_MAX], *other;
 	struct nscookie nsc;
 
