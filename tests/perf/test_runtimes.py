@@ -9,7 +9,7 @@ from precise.build import perf
 
 
 def debians_go(*options):
-    """In Go 1.19 the collector runs on a stack that has no link to the goroutine's."""
+    """Chains end at Go 1.19's switch to the system stack, so this run makes no garbage."""
     build = runtimes.go("pure.go", *options, debian=True)
     return Runtime("Go", lambda directory: ["env", "GOGC=off", *build(directory)])
 

@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 package main
 
-import "time"
+import (
+	"os"
+	"time"
+)
 
 var kept [][]byte
+var collects = os.Getenv("GOGC") != "off"
 
 // The garbage keeps the collector at work, which runs on another stack.
 //
 //go:noinline
 func leaf(x int) int {
-	if x%4 == 0 {
+	if collects && x%4 == 0 {
 		kept = append(kept[:len(kept)%100000], make([]byte, 64))
 	}
 	for i := 0; i < 20; i++ {
