@@ -14,6 +14,7 @@
 #define MSR_FETCH_ADDRESS   0xc0011031
 #define MSR_OP_CONTROL      0xc0011033
 #define MSR_OP_RIP          0xc0011034
+#define MSR_OP_DATA         0xc0011035
 #define MSR_OP_DATA3        0xc0011037
 #define MSR_OP_ADDRESS      0xc0011038
 #define MSR_IBS_CONTROL     0xc001103a
@@ -23,6 +24,7 @@
 #define FETCH_COMPLETE      BIT_ULL(50)
 #define OP_ENABLE           BIT_ULL(17)
 #define OP_VALID            BIT_ULL(18)
+#define DATA_RIP_INVALID    BIT_ULL(38)
 #define DATA3_ADDRESS_VALID BIT_ULL(17)
 
 /* The interrupt goes to extended LVT entry 1. */
@@ -76,6 +78,7 @@ void pmu_ibs_retire(CPUX86State *env, const PMUBoundary *at, int32_t retired)
             u.state->control |= u.valid | (op ? 0 : FETCH_COMPLETE);
             u.state->count = op ? 0 : u.period;
             u.state->tagged = env->pmu.insn;
+            u.state->samples++;
             pmu_truth_record(env, pmu_regs(env, at), 'R', op);
             pmu_raise(env, PMU_LINE_IBS);
         }
@@ -95,6 +98,13 @@ static bool control_msr(PMUIbs *ibs, int start, int length, int shift,
     return true;
 }
 
+static bool rip_invalid(CPUX86State *env)
+{
+    uint32_t period = env_archcpu(env)->pmu_config.invalid_rips;
+
+    return period && env->pmu.ibs_op.samples % period == 0;
+}
+
 bool pmu_ibs_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write)
 {
     PMUState *pmu = &env->pmu;
@@ -110,7 +120,10 @@ bool pmu_ibs_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write)
         result = pmu->ibs_fetch.tagged.ip;
         break;
     case MSR_OP_RIP:
-        result = op->ip;
+        result = rip_invalid(env) ? ~op->ip : op->ip;
+        break;
+    case MSR_OP_DATA:
+        result = rip_invalid(env) ? DATA_RIP_INVALID : 0;
         break;
     case MSR_OP_DATA3:
         result = op->accessed[PMU_LOAD] | op->accessed[PMU_STORE] << 1;

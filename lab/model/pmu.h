@@ -56,6 +56,7 @@ typedef struct PMUIbs {
     uint64_t control;
     uint64_t count;
     PMUInsn tagged;
+    uint64_t samples;
 } PMUIbs;
 
 typedef struct PMUState {
@@ -93,6 +94,7 @@ typedef struct PMUConfig {
     char *name;
     char *log;
     uint32_t skid_min, skid_max, seed;
+    uint32_t invalid_rips;      /* one in so many IBS op samples, or none */
     bool fuse, calls;
     const struct PMUModel *model;
 } PMUConfig;

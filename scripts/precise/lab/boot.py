@@ -66,6 +66,7 @@ class Guest:
     timeout: float = 900
     fuse: bool = False
     calls: bool = False
+    invalid_rips: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def cpu_option(guest: Guest) -> str:
     if guest.pmu != "none":
         low, high = guest.skid or (LONG_SKID if guest.pmu == "ibs" else (0, 0))
         options.append(f"pmu-model={guest.pmu},pmu-skid-min={low},pmu-skid-max={high},"
-                       f"pmu-seed={guest.seed},pmu-fuse={'on' if guest.fuse else 'off'}")
+                       f"pmu-seed={guest.seed},pmu-fuse={'on' if guest.fuse else 'off'},"
+                       f"pmu-invalid-rips={guest.invalid_rips}")
     if guest.truth:
         options.append(f"pmu-log={escape(guest.truth)},pmu-calls={'on' if guest.calls else 'off'}")
     return ",".join(options)
