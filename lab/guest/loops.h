@@ -13,11 +13,15 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
 #include <linux/types.h>
 
 #define NOIPA		__attribute__((noipa))
 #define GETPPID_32	64
+#define RIVAL_BX	0x7ffffff7
 
 typedef void loop_fn(long laps, int event);
 
@@ -71,11 +75,13 @@ static void name(long laps, int event)					\
 
 #ifdef __x86_64__
 #define CLOBBERS "rcx", "r8", "r9", "r10", "r11", "memory"
-ENTRY_LOOP(fast_calls, "syscall", SYS_getppid)
+#define FAST_CALL "syscall"
 #else
 #define CLOBBERS "memory"
-ENTRY_LOOP(fast_calls, "call *%%edi", SYS_getppid)
+#define FAST_CALL "call *%%edi"
 #endif
+ENTRY_LOOP(fast_calls, FAST_CALL, SYS_getppid)
+ENTRY_LOOP(yields, FAST_CALL, SYS_sched_yield)
 ENTRY_LOOP(int80_calls, "int $0x80", GETPPID_32)
 
 /* The call retires, and fetching its target faults. */
@@ -94,6 +100,59 @@ static void faults(long laps, int event)
 		madvise(page, 4096, MADV_DONTNEED);
 		((void (*)(void))page)();
 	}
+}
+
+/* Its BX tells the rival's kernel entries from ours. */
+static int rival(void *unused)
+{
+	long entry = getauxval(AT_SYSINFO);
+
+	for (;;)
+		ENTER(RIVAL_BX, FAST_CALL, SYS_sched_yield);
+	return 0;
+}
+
+/* Take turns with another task, and report our own ID. */
+static void take_turns(long laps, int flags)
+{
+	static long stack[1024];
+	pid_t child = clone(rival, stack + 1024, flags | SIGCHLD, NULL);
+
+	if (child < 0)
+		abort();
+	yields(laps, -1);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	measured = getpid();
+}
+
+static void switches(long laps, int event)
+{
+	take_turns(laps, 0);
+}
+
+static void switches_in_mm(long laps, int event)
+{
+	take_turns(laps, CLONE_VM);
+}
+
+/* Hit a watchpoint from user mode and from a system call. #DB has an IST stack. */
+static void watched(long laps, int event)
+{
+	static volatile unsigned int cpu;
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_BREAKPOINT, .size = sizeof(attr), .bp_type = HW_BREAKPOINT_W,
+		.bp_addr = (unsigned long)&cpu, .bp_len = sizeof(cpu),
+	};
+	int watchpoint = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+
+	if (watchpoint < 0)
+		abort();
+	while (laps--) {
+		cpu = laps;
+		syscall(SYS_getcpu, &cpu, NULL, NULL);
+	}
+	close(watchpoint);
 }
 
 static void reads(long laps, int event)
@@ -208,6 +267,18 @@ static NOIPA void forged_sp(long laps, int event)
 			     : : "r" (sp) : "rax", "r12", CLOBBERS);
 }
 
+/* Enter the kernel with the SI and DI that the environment names. */
+static void guess(long laps, int event)
+{
+	unsigned long si = strtoul(getenv("SI"), NULL, 0), di = strtoul(getenv("DI"), NULL, 0);
+
+	while (laps--) {
+		long ax = GETPPID_32;
+
+		asm volatile("int $0x80" : "+a" (ax) : "S" (si), "D" (di) : CLOBBERS);
+	}
+}
+
 /* Four instructions of 1, 1, 3 and 2 bytes, from an address that it reports. */
 static void push(long laps, int event)
 {
@@ -223,10 +294,11 @@ static loop_fn *find_loop(const char *name)
 	static const struct { const char *name; loop_fn *run; } loops[] = {
 		{ "compute", compute }, { "syscall", fast_calls }, { "int80", int80_calls },
 		{ "faults", faults }, { "reads", reads }, { "sleeps", sleeps }, { "gaps", gaps },
-		{ "migrates", migrates },
+		{ "migrates", migrates }, { "switches", switches },
+		{ "switches_in_mm", switches_in_mm }, { "watched", watched },
 #ifdef __x86_64__
 		{ "count", count }, { "push", push }, { "bad_iret", bad_iret },
-		{ "forged_sp", forged_sp },
+		{ "forged_sp", forged_sp }, { "guess", guess },
 #endif
 	};
 

@@ -24,7 +24,7 @@
 
 struct job {
 	char loop[16];
-	__u32 rounds, laps, events, bpf;
+	__u32 rounds, laps, events, bpf, whole_cpu;
 	char attr[MAX_EVENTS][128];
 };
 
@@ -108,7 +108,7 @@ int main(void)
 
 		for (opened = 0; opened < job.events; opened++) {
 			events[opened].fd = syscall(SYS_perf_event_open, job.attr[opened],
-						    0, -1, -1, 0);
+						    -job.whole_cpu, job.whole_cpu - 1, -1, 0);
 			if (events[opened].fd < 0) {
 				error = errno;
 				break;

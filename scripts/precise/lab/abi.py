@@ -16,9 +16,9 @@ SEGMENTS, GPRS, XMM = 0xc00, 0xff03ff, 0xffffffff << 32
 
 TYPE_HARDWARE, TYPE_SOFTWARE, TYPE_RAW = 0, 1, 4
 SOFTWARE_BPF_OUTPUT, PMU_TYPE_SHIFT = 10, 32
-RECORD_LOST, RECORD_SAMPLE = 2, 9
+RECORD_LOST, RECORD_SAMPLE, RECORD_CALLCHAIN_DEFERRED = 2, 9, 22
 MISC_MODE, MISC_KERNEL, MISC_USER, MISC_EXACT_IP = 7, 1, 2, 1 << 14
-CONTEXT_USER = (1 << 64) - 512
+CONTEXT_USER, CONTEXT_USER_DEFERRED = (1 << 64) - 512, (1 << 64) - 640
 
 Registers = dict[str, int]
 
@@ -42,10 +42,11 @@ class Attr:
     stack: int = 64
     kernel_chain: bool = True
     wakeup: int = 0
+    defer: bool = False
 
     def pack(self) -> bytes:
         flags = (1 | (not self.kernel) << 5 | self.freq << 10 | self.precise << 15
-                 | (not self.kernel_chain) << 21)
+                 | (not self.kernel_chain) << 21 | self.defer << 38 | self.defer << 39)
         return struct.pack("IIQQQQQIIQQQQIIQ24x", self.type, 128, self.config, self.period,
                            IP | self.sample, 0, flags, self.wakeup, 0,
                            0, self.config2, 0,
@@ -58,6 +59,7 @@ class Attr:
 class Sample:
     misc: int
     ip: int
+    thread: int = 0
     address: int = 0
     chain: list[int] = field(default_factory=list)
     user: Registers | None = None
@@ -108,7 +110,8 @@ def parse_sample(attr: Attr, misc: int, body: bytes) -> Sample:
     """Raise Malformed unless the record's size is exactly that of its contents."""
     read, wanted = Reader(body), attr.sample
     sample = Sample(misc, read.word())
-    read.take(8 * (wanted & (TID | TIME)).bit_count())
+    sample.thread = read.word(wanted & TID) >> 32
+    read.word(wanted & TIME)
     sample.address = read.word(wanted & ADDR)
     read.word(wanted & PERIOD)
     sample.chain = [read.word() for _ in range(read.word(wanted & CALLCHAIN))]

@@ -13,14 +13,23 @@ from ..host.system import ROOT, Error, need, output
 DRIVERS = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 
 
-def release(bzimage: Path) -> str:
-    """Read the kernel's version from the boot header."""
+def boot_header(bzimage: Path) -> bytes:
     with bzimage.open("rb") as file:
         header = file.read(0x10200)
     if header[0x202:0x206] != b"HdrS":
         raise Error(f"{bzimage} is not a bzImage")
+    return header
+
+
+def release(bzimage: Path) -> str:
+    header = boot_header(bzimage)
     start = 0x200 + int.from_bytes(header[0x20e:0x210], "little")
     return re.split(rb"[ \0]", header[start:])[0].decode()
+
+
+def bits(bzimage: Path) -> int:
+    """The lowest bit of xloadflags is XLF_KERNEL_64."""
+    return 64 if boot_header(bzimage)[0x236] & 1 else 32
 
 
 def modules(bzimage: Path, scratch: Path) -> list[Path]:
@@ -55,7 +64,8 @@ def write(scratch: Path, bzimage: Path, command: Sequence[str], cwd: Path,
     need("cpio")
     root = scratch / "initramfs"
     root.mkdir()
-    shutil.copy(programs.build(ROOT / "lab/guest/init.c", "-static", "-s"), root / "init")
+    shutil.copy(programs.build(ROOT / "lab/guest/init.c", "-static", "-s", f"-m{bits(bzimage)}",
+                               "-D_FILE_OFFSET_BITS=64"), root / "init")
     (root / "directory").write_bytes(strings([str(cwd)]))
     (root / "arguments").write_bytes(strings(command))
     (root / "environment").write_bytes(strings(f"{k}={v}" for k, v in sorted(env.items())))

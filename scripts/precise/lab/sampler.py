@@ -22,10 +22,12 @@ class Job:
     laps: int = 0
     rounds: int = 1
     bpf: int = NO_HANDLER
+    # Sample the first CPU and not the task, so as to see its context switches.
+    whole_cpu: bool = False
 
     def pack(self) -> bytes:
-        return struct.pack("16s4I256s", self.loop.encode(), self.rounds, self.laps,
-                           len(self.attrs), self.bpf, b"".join(map(Attr.pack, self.attrs)))
+        return struct.pack("16s5I256s", self.loop.encode(), self.rounds, self.laps, len(self.attrs),
+                           self.bpf, self.whole_cpu, b"".join(map(Attr.pack, self.attrs)))
 
 
 @dataclass(frozen=True)
