@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 import pytest
 
-pytest.register_assert_rewrite("contract", "entry", "harness", "project", "scenarios")
+pytest.register_assert_rewrite("contract", "entry", "harness", "losses", "project", "scenarios")
 
 import project  # noqa: E402
 from precise.build import kernel  # noqa: E402

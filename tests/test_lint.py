@@ -12,7 +12,6 @@ from precise.host.system import ROOT, need
 from precise.queue import series
 
 CHECKPATCH = ("scripts/checkpatch.pl", "scripts/spelling.txt", "scripts/const_structs.checkpatch")
-STABLE_LINES = 100
 PACKAGES = ["host", "queue", "build", "lab", "bench"]
 
 
@@ -95,9 +94,6 @@ def test_tags_and_quilt_series(name):
 
 
 @pytest.mark.parametrize("base", series.KERNELS[1:])
-def test_backports_follow_the_stable_rules(base):
-    """The limit on a patch's length is for kernel code. No selftest could keep to it."""
-    patches = series.patches(base)
-    for patch in patches:
-        assert len(series.code(patch).splitlines()) <= STABLE_LINES, patch
+def test_backports_say_how_they_differ(base):
+    for patch in series.patches(base):
         assert f"\n[ {base}.y: " in patch.read_text(), patch

@@ -10,10 +10,14 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "precise_regs_check.h"
@@ -263,8 +267,8 @@ static void *work(void *seed)
 	alarm._sigev_un._tid = gettid();
 	self = calloc(1, sizeof(*self));
 	self->seed = (unsigned long)seed;
-	if (workload_create(&self->workloads[0], false, false) ||
-	    workload_create(&self->workloads[1], true, false) ||
+	if (workload_create(&self->workloads[0], &plain_loop) ||
+	    workload_create(&self->workloads[1], &syscall_loop) ||
 	    timer_create(CLOCK_THREAD_CPUTIME_ID, &alarm, &self->timer))
 		err(1, "starting a thread");
 

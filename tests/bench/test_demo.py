@@ -20,8 +20,4 @@ def test_demo_from_an_archive(tmp_path, part):
         assert float(ours) <= 1
         assert int(samples) >= 1500 and float(after) <= float(control) + 0.2 and exact == "100"
         assert pmu == "ibs" or float(before) > float(after)
-        assert false == "0"
-        if not part:
-            assert (after, absent) == ("0.0", "0")
-        elif workload == "syscalls":
-            assert int(absent) > 0
+        assert (false, after, absent) == ("0", "0.0", "0")

@@ -70,7 +70,7 @@ def assert_record(block, record, ip):
     assert not differences(found, expected, ignore=("cs", "ss"))
 
 
-def assert_left_user(block, left, bits):
+def wrong_since(block, left, bits):
     """Compare with the state in which the task entered the kernel."""
     expected, ignore = dict(left.regs), []
     fast = left.detail in (truth.BY_SYSCALL, truth.BY_SYSENTER)
@@ -80,11 +80,13 @@ def assert_left_user(block, left, bits):
         expected.update(cx=expected["ip"], r11=expected["flags"] & ~RESUME_FLAG)
     if fast and bits == 32:
         # The vDSO and the kernel shuffle these between them, to look like INT 0x80.
-        ignore += ["ip", "cx", "bp", "flags", *(f"r{n}" for n in range(8, 16))]
-        assert 0 < block["ip"] < 1 << 32
+        ignore += ["cx", "bp", "flags", *(f"r{n}" for n in range(8, 16))]
+        ignore += ["ip"] * (0 < block["ip"] < 1 << 32)
         if left.detail == truth.BY_SYSENTER:
             expected["sp"] = expected["bp"]
-    assert not differences(block, expected, ignore)
+            # SYSEXIT returns to the address in DX, and the vDSO then restores that.
+            ignore += ["dx"] * (block.get("dx") == block["ip"])
+    return differences(block, expected, ignore)
 
 
 def check_user(pmu, attr, sample, record, large, bits):
@@ -110,7 +112,7 @@ def check_at_pmi(sample, record, bits=64):
         assert not (at_once and not in_kernel(record.sampled_ip)), "absent at skid 0"
         assert not sample.stack
         return "absent"
-    assert_left_user(sample.user, record.nmi.left_user, bits)
+    assert not wrong_since(sample.user, record.nmi.left_user, bits)
     return "T"
 
 

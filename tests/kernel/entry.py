@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Checks of one kernel image with the PMI in entry and exit code."""
 import re
+import struct
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from precise.lab.sampler import Job
 from scenarios import levels, opens
 
 PAGE_FAULT, LOCAL_TIMER = 14, 0xec
+KERNEL_DS = 0x18
 SYSTEM_CALLS = (contract.INT80, truth.BY_SYSCALL, truth.BY_SYSENTER)
 # A period that shares a factor with a loop's length keeps sampling the same instructions. The
 # length of a loop through the kernel depends on the build, so a sweep uses several periods.
@@ -121,7 +123,10 @@ def faulting_iret(image, directory, pti="on"):
 
 
 def rejected_32_bit_syscall(image, directory, chains=True):
-    """The stub for it runs on the user's SP, which here points into the task's kernel stack."""
+    """The stub for it runs on the user's SP, which here points into the task's kernel stack.
+
+    The registers are the live ones, as they are for any other SP.
+    """
     guest = boot.Guest(image, "ibs", (0, 0), append="ia32_emulation=0")
     jobs = [Job(loop, (Attr(DWARF, 2, 1009, True, stack=8),), laps)
             for loop, laps in (("syscall", 300), ("forged_sp", 60000))]
@@ -141,7 +146,31 @@ def rejected_32_bit_syscall(image, directory, chains=True):
               in contract.pair("ibs", jobs[1].attrs[0], forged.samples(), forged.records)
               if 0 <= record.nmi.regs["ip"] - start < 32 and record.nmi.regs["sp"] == lure]
     assert len(inside) > 20
-    assert not [sample for sample in inside if sample.user or (chains and sample.user_chain)]
+    for sample in inside:
+        assert sample.user["sp"] == lure and sample.user["ip"] == sample.user["cx"]
+        assert not chains or sample.user_chain[:1] == [sample.user["ip"]]
+
+
+def guessed_stack_address(image, directory, pti):
+    """Put the address that a faulting IRET would leave into SI, and then a wrong guess at it."""
+    guest = boot.Guest(image, "icelake", (0, 60), append=f"pti={pti}")
+    jobs = [Job("guess", (Attr(REGS_USER | STACK_USER, 2, period, True, stack=8),), 1000)
+            for period in SWEEP]
+    iret = symbol(image, "native_irq_return_iret")
+
+    def run(si, di):
+        """Return whether any sample had no registers, and the SP at the IRET."""
+        outcomes = sampler.run(guest, jobs, directory,
+                               wrapper=("env", f"SI={si:#018x}", f"DI={di:#04x}"))
+        frames = Counter(record.nmi.regs["sp"] for outcome in outcomes for record in outcome.records
+                         if record.nmi and record.nmi.regs["ip"] == iret)
+        return (any(not sample.user for outcome in outcomes for sample in outcome.samples()),
+                frames.most_common(1)[0][0])
+
+    frame = run(0, 0)[1]
+    for di in (1, KERNEL_DS):
+        right, wrong = run(frame, di), run(frame + (1 << 20), di)
+        assert right == wrong and right[1] == frame
 
 
 def bpf_output(image, directory, pmu):
@@ -163,9 +192,35 @@ def bpf_output(image, directory, pmu):
     assert {symbol(image, "native_irq_return_iret"), symbol(image, "entry_SYSCALL_64")} <= sampled
 
 
-def frame_pointer_chains(image, directory, pmu="icelake"):
-    """Record with `perf record -g`. Count the samples on SYSCALL, and their wrong chains."""
-    recording = profiles.Recording("syscalls", "cycles:ppu", ("-g", "-c", "1009"),
+def deferred_chains(image, directory, pmu):
+    """A chain that follows a sample starts at the user's IP at the PMI, wherever that lands.
+
+    Return the share of samples that no chain follows.
+    """
+    jobs = [Job("syscall", (Attr(abi.CALLCHAIN, 2, period, True, defer=True),), 150)
+            for period in SWEEP]
+    kinds = Counter()
+    for outcome in sampler.run(boot.Guest(image, pmu, (0, 60)), jobs, directory):
+        starts = dict(struct.unpack_from("Q8xQ", body) for kind, _, body
+                      in abi.records(outcome.files[0].read_bytes())
+                      if kind == abi.RECORD_CALLCHAIN_DEFERRED)
+        pairs = contract.pair(pmu, outcome.job.attrs[0], outcome.samples(), outcome.records,
+                              len(outcome.records) // 20)
+        # The event is off before the last system call returns.
+        for sample, record in pairs[:-10]:
+            context, cookie = sample.chain[-2:]
+            assert context == abi.CONTEXT_USER_DEFERRED
+            if cookie in starts:
+                assert starts[cookie] == (record.nmi.left_user or record.nmi).regs["ip"]
+            kinds["kernel" if record.nmi.left_user else "user", cookie in starts] += 1
+    print(kinds)
+    assert kinds["user", True] > 10 and kinds["kernel", True] > 1000
+    return (kinds["user", False] + kinds["kernel", False]) / kinds.total()
+
+
+def frame_pointer_chains(image, directory, pmu="icelake", mode="fp"):
+    """Record with `perf record`. Count the samples on SYSCALL, and their wrong chains."""
+    recording = profiles.Recording("syscalls", "cycles:ppu", ("--call-graph", mode, "-c", "1009"),
                                    ("-fno-omit-frame-pointer",))
     profiles.record(boot.Guest(image, pmu, (0, 0)), [recording], directory)
     script = (perf.build(stock=True), "script", "-i", directory / recording.file, "--no-inline",

@@ -14,8 +14,10 @@ from precise.lab.sampler import Job
 BOTH = REGS_USER | REGS_INTR
 REQUESTS = (REGS_USER, REGS_INTR, BOTH, BOTH | CALLCHAIN, BOTH | STACK_USER, DWARF)
 SELFTEST_CASES = 17
+# Two more, which skip where the kernel refuses the request.
+XMM_CASES = {"xmm_user", "xmm_intr"}
 # The cases that come with a later part than `fix`.
-ENTRY_CASES = {"entry_chain", "entry_faults"}
+ENTRY_CASES = {"entry_chain"}
 INTR_CASES = {"unwind_intr_stack", "unwind_intr_chain", "unwind_intr_all"}
 ALL_LOADS = 0x81d0
 # Run the arguments as nobody, who may not be able to reach the cache.
@@ -69,6 +71,22 @@ def dump_sizes(image, directory, sizes):
         assert contract.check("skylake", outcome, minimum=10)["user P"]
 
 
+def invalid_rips(image, directory):
+    """Without a RIP, the driver reports the interrupt's, and the blocks are as ever."""
+    attr = Attr(DWARF | REGS_INTR, period=1999, kernel=True)
+    outcome, = sampler.run(boot.Guest(image, "ibs", invalid_rips=3),
+                           [Job("syscall", (attr,), 3000)], directory)
+    records = [replace(record, regs=record.nmi.regs) for record in outcome.records if record.nmi]
+    exact = Counter()
+    for sample, record in contract.pair("ibs", attr, outcome.samples(), records):
+        source = contract.check_at_pmi(sample, record)
+        contract.check_chain(sample)
+        assert not contract.differences(sample.intr, record.nmi.regs)
+        exact[bool(sample.misc & abi.MISC_EXACT_IP), source] += 1
+    assert min(exact[False, "P"], exact[False, "T"]) > 10
+    assert abs(3 * (exact[False, "P"] + exact[False, "T"]) - exact.total()) < 10
+
+
 def record_levels(image, directory, pmu, skid, workload, precise, options=()):
     """Record with real perf at each of these precise levels, in one boot.
 
@@ -107,12 +125,14 @@ def run_selftest(image, directory, pmu, *arguments, wrapper=(), program=None, **
     verdicts = {True: set(), False: set()}
     for line in result.stdout.splitlines():
         if line.startswith(("ok ", "not ok ")):
-            assert "SKIP" not in line, line
-            verdicts[line.startswith("ok")].add(line.split(".")[1])
+            if "SKIP" in line:
+                assert "refuses XMM registers" in line, line
+            else:
+                verdicts[line.startswith("ok")].add(line.split(".")[1])
     return result, verdicts[True], verdicts[False]
 
 
 def selftest_passes(image, directory, pmu, *arguments, **options):
     result, passed, failed = run_selftest(image, directory, pmu, *arguments, **options)
     assert passed and not failed and result.status == 0, result.stdout + result.stderr
-    return passed
+    return passed - XMM_CASES

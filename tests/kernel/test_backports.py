@@ -70,7 +70,7 @@ def test_entry_and_exit(tmp_path, base, pti):
     for loop in ("syscall", "int80"):
         entry.every_instruction(image, tmp_path, loop, pti)
     guest = boot.Guest(image, "icelake", append=f"pti={pti}")
-    assert not entry.absent(entry.walk(guest, tmp_path, "syscall", bits=32)[:1])
+    assert not entry.absent(entry.walk(guest, tmp_path, "syscall", bits=32))
     entry.every_instruction_of_an_interruption(image, tmp_path, "fault", pti)
     entry.faulting_iret(image, tmp_path, pti)
 
@@ -86,6 +86,11 @@ def test_frame_pointer_chain_of_a_sample_on_syscall(tmp_path, base):
 def test_rejected_32_bit_syscall(tmp_path, base):
     """6.1 cannot turn 32-bit system calls off at boot."""
     entry.rejected_32_bit_syscall(kernel.build(base), tmp_path)
+
+
+@pytest.mark.parametrize("base", ("6.18", "6.12"))
+def test_ibs_without_a_valid_rip(tmp_path, base):
+    scenarios.invalid_rips(kernel.build(base), tmp_path)
 
 
 @BASES
@@ -110,7 +115,7 @@ def test_no_exported_symbol_or_structure_changes(base):
     assert {sign for sign, _ in headers} == {"+"}
     added = re.sub(r"/\*.*?\*/|#define \w+\s+BIT_ULL\(\d+\)", "",
                    " ".join(line for _, line in headers))
-    assert re.fullmatch(r"(\s*(void \w+\(void\);|extern unsigned char \w+\[\];|"
+    assert re.fullmatch(r"(\s*(void \w+\(void\);|extern char( \w+\[\][,;])+|"
                         r"DECLARE_PER_CPU\([^()]*\);|static inline [^{}]*{[^{}]*}))+\s*", added)
 
 

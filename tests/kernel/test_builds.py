@@ -16,7 +16,7 @@ full = pytest.mark.full
 
 # Debian 12's sparse predates that keyword.
 SPARSE = ("C=2", "CHECK=sparse -D__typeof_unqual__=__typeof__")
-ARM_GCC = "aarch64-linux-gnu-gcc-12"
+ARM_GCC, CLANG = "aarch64-linux-gnu-gcc-12", "clang-19"
 ENTRY_OPTIONS = "CONFIG_X86_FRED=y\nCONFIG_X86_KERNEL_IBT=y\n"
 TARGETS = {
     "x86-64": ("x86", ENTRY_OPTIONS),
@@ -29,7 +29,8 @@ TARGETS = {
 
 def objects_of(patches, config, arch="x86"):
     """List the touched files that this configuration compiles."""
-    needs = {"/intel/": "CPU_SUP_INTEL", "/amd/": "CPU_SUP_AMD", "entry_64": "X86_64"}
+    needs = {"/intel/": "CPU_SUP_INTEL", "/amd/": "CPU_SUP_AMD", "entry_64": "X86_64",
+             "entry_32": "X86_32", "_compat": "IA32_EMULATION"}
     return [name[:-1] + "o" for name in series.files(patches)
             if re.match(rf"(kernel|arch/{arch})/.*\.[cS]$", name)
             and all(f"CONFIG_{needs[part]}=y" in config for part in needs if part in name)]
@@ -41,8 +42,8 @@ def tools(arch, compiler):
         need("gcc-12-aarch64-linux-gnu")
     cross = ("CROSS_COMPILE=aarch64-linux-gnu-",) * (arch == "arm64")
     if compiler == "clang":
-        need("clang-19")
-        return (f"ARCH={arch}", *cross, "CC=clang-19")
+        need(CLANG)
+        return (f"ARCH={arch}", *cross, f"CC={CLANG}")
     need("sparse")
     return (f"ARCH={arch}", *cross, *[f"CC={ARM_GCC}"] * bool(cross))
 
@@ -116,11 +117,11 @@ def test_every_patch_builds(base):
 
 
 @pytest.mark.parametrize("base, compiler", [
-    ("7.3", "gcc"), pytest.param("7.3", ARM_GCC, marks=full),
+    ("7.3", "gcc"), *(pytest.param("7.3", compiler, marks=full) for compiler in (ARM_GCC, CLANG)),
     *(pytest.param(base, "gcc", marks=full) for base in series.KERNELS[1:])])
 def test_selftest_builds_with_kselftests_makefile(tmp_path, base, compiler):
-    if compiler == ARM_GCC:
-        need("gcc-12-aarch64-linux-gnu", "libc6-dev-arm64-cross")
+    """It is left out for other architectures."""
+    need(*{ARM_GCC: ["gcc-12-aarch64-linux-gnu"], CLANG: [CLANG]}.get(compiler, []))
     tree = shutil.copytree(sources.excerpt(
         base, f"{selftest.FOLDER}/perf_events", f"{selftest.FOLDER}/lib.mk", *selftest.HARNESS,
         "tools/scripts"), tmp_path / "linux")
@@ -128,9 +129,12 @@ def test_selftest_builds_with_kselftests_makefile(tmp_path, base, compiler):
     for patch in series.patches(base):
         sources.git(tree, "apply", f"--include={selftest.FOLDER}/*", patch)
     folder = tree / selftest.FOLDER / "perf_events"
-    log = project.succeeds(project.make(f"CC={compiler}", "KHDR_INCLUDES=", folder / "precise_regs",
-                                        root=folder))
-    assert "warning" not in log and (folder / "precise_regs").exists()
+    options = (f"CC={compiler}", "KHDR_INCLUDES=")
+    plan = project.succeeds(project.make("--dry-run", *options, root=folder))
+    assert ("precise_regs" in plan) == (compiler != ARM_GCC)
+    if compiler != ARM_GCC:
+        log = project.succeeds(project.make(*options, folder / "precise_regs", root=folder))
+        assert "warning" not in log and (folder / "precise_regs").exists()
 
 
 def test_documentation_builds_without_warnings(tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 import contract
+import entry
 import scenarios
 from precise.lab import abi, boot, sampler
 from precise.lab.abi import CALLCHAIN, DWARF, REGS_INTR, REGS_USER, STACK_USER, Attr
@@ -115,6 +116,17 @@ def test_data_address_stays_the_records(patched, tmp_path, pmu):
     loads = [(sample.address, record.load) for sample, record
              in contract.pair(pmu, attr, outcome.samples(), outcome.records) if record.load]
     assert len({*loads}) > 20 and all(found == true for found, true in loads)
+
+
+def test_ibs_without_a_valid_rip(patched, tmp_path):
+    scenarios.invalid_rips(patched, tmp_path)
+
+
+@pytest.mark.parametrize("pmu", ("icelake", "ibs"))
+def test_deferred_chain_is_that_of_the_kernel_entry(stock, patched, tmp_path, pmu):
+    """Upstream's unwinder loses the chains of some samples, with the series or without."""
+    before, after = (entry.deferred_chains(image, tmp_path, pmu) for image in (stock, patched))
+    assert after < before + 0.02
 
 
 def test_ibs_fetch(patched, tmp_path):

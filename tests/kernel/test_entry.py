@@ -32,10 +32,9 @@ def test_pmi_on_every_instruction_of_a_system_call(patched, tmp_path, loop, pti)
 
 @PTI
 def test_pmi_on_every_instruction_of_a_32_bit_system_call(patched, tmp_path, pti):
-    """The walk checks that each sample is right or absent."""
     path = entry.walk(boot.Guest(patched, "icelake", append=f"pti={pti}"), tmp_path, "syscall",
                       bits=32)
-    assert not entry.absent(path[:1])
+    assert not entry.absent(path)
 
 
 @PTI
@@ -49,6 +48,11 @@ def test_faulting_iret(patched, tmp_path, pti):
     entry.faulting_iret(patched, tmp_path, pti)
 
 
+@pytest.mark.parametrize("pti", ("off", pytest.param("on", marks=pytest.mark.full)))
+def test_samples_do_not_confirm_a_guess_at_the_kernel_stack(patched, tmp_path, pti):
+    entry.guessed_stack_address(patched, tmp_path, pti)
+
+
 def test_rejected_32_bit_syscall(patched, tmp_path):
     entry.rejected_32_bit_syscall(patched, tmp_path)
 
@@ -58,3 +62,8 @@ def test_frame_pointer_chain_of_a_sample_on_syscall(stock, patched, tmp_path):
     print(f"stock: {wrong} of {total} are wrong")
     assert wrong > 0.9 * total
     entry.frame_pointer_chains_are_right(patched, tmp_path)
+
+
+def test_deferred_chain_of_a_sample_on_syscall_needs_no_fix(stock, patched, tmp_path):
+    for image in (stock, patched):
+        assert entry.frame_pointer_chains(image, tmp_path, mode="fp,defer")[1] == 0

@@ -5,6 +5,7 @@ import difflib
 import pytest
 
 import entry
+import losses
 import scenarios
 from precise.build import kernel
 from precise.host import sources
@@ -13,7 +14,7 @@ from precise.queue import series
 
 pytestmark = pytest.mark.full
 
-REGS, IBS = "arch/x86/kernel/perf_regs.c", "arch/x86/events/amd/ibs.c"
+REGS, CORE = "arch/x86/kernel/perf_regs.c", "kernel/events/core.c"
 X86, DS = "arch/x86/events/core.c", "arch/x86/events/intel/ds.c"
 CALLING, ENTRY = "arch/x86/entry/calling.h", "arch/x86/entry/entry_64.S"
 
@@ -22,8 +23,9 @@ def check(function, *arguments, **options):
     return lambda image, directory: function(image, directory, *arguments, **options)
 
 
-def walk_32_bit(image, directory):
-    entry.walk(boot.Guest(image, "icelake", append="pti=on"), directory, "syscall", bits=32)
+def loses_nothing(path, kind, bits=64, config="lab"):
+    return lambda image, directory: losses.compare(kernel.build("7.3", [], config), image,
+                                                   directory, path, kind, bits)
 
 
 # Later patches touch the same lines as most, so those are undone by edits and not by omission.
@@ -31,30 +33,49 @@ MUTATIONS = {
     "Do-not-write-dyn_size": (check(scenarios.dump_sizes, [0]),),
     "Leave-room-for-the-fields": (check(scenarios.dump_sizes, [65528]),),
     "Let-a-driver-set": (
-        check(scenarios.selftest_passes, "ibs", "-v", "dwarf"),
-        (IBS, "perf_sample_set_regs_user(&data, iregs);", "")),
-    "Judge-the-user-registers": (
-        check(entry.bpf_output, "icelake"), (REGS, "regs = this_cpu_read(nmi_frame) ?: regs;", "")),
-    "at-the-start-of-a": (
+        check(scenarios.selftest_passes, "icelake", "-v", "dwarf"),
+        (CORE, "data->sample_flags & PERF_SAMPLE_SET_REGS_USER", "false")),
+    "Publish-the-NMI-s-frame": (
+        check(entry.bpf_output, "icelake"), (REGS, "this_cpu_read(nmi_frame) ?: regs;", "regs;")),
+    "at-the-start-of-S": (
         check(entry.at_skid_zero, "syscall"),
-        (REGS, "(regs->ip, entry_SYSCALL_64, ", "(regs->ip, entry_SYSCALL_64 + 1, ")),
-    "at-the-start-of-a/fault": (
-        check(entry.at_skid_zero, "faults"),
-        (REGS, "(sp == &top->ip || sp == &top->orig_ax) &&", "false &&")),
-    "Do-not-report-stale": (
-        walk_32_bit, (REGS, "return info.type == STACK_TYPE_IRQ;", "return true;")),
-    "Do-not-report-stale/after a faulting IRET": (
-        check(entry.faulting_iret, "off"), (REGS, " && !return_faulted(user_regs)", "")),
-    "Do-not-report-stale/on the user's SP": (
+        (REGS, "(ip, entry_SYSCALL_64, ", "(ip, entry_SYSCALL_64 + 1, ")),
+    "while-SYSCALL-pus": (
+        loses_nothing("system call", "cycles"),
+        (REGS, "ip_within(ip, entry_SYSCALL_64_after_hwframe, entry_SYSRETQ_unsafe_stack)", "0")),
+    "in-32-bit-SYSCALL": (
+        loses_nothing("system call", "ibs", 32), (REGS, "regs->sp : regs->r8", "regs->sp : 1")),
+    "in-32-bit-SYSCALL/rejected": (
         entry.rejected_32_bit_syscall,
-        (REGS, "!ip_within(regs->ip, entry_SYSCALL32_ignore, clear_bhb_loop)", "true")),
-    "Report-the-callee-saved": (
+        (REGS, "ip_within(ip, entry_SYSCALL32_ignore, __end_entry_SYSCALL32_ignore)", "false")),
+    "in-SYSENTER-entry": (
+        loses_nothing("system call", "user", 32), (REGS, "!IS_ENABLED(CONFIG_COMPAT_32)", "true")),
+    "Report-all-of-task_pt_regs": (
         check(scenarios.table, "skylake"),
-        (REGS, "*regs_user_copy = *user_regs;", "*regs_user_copy = *user_regs;\n"
-         "regs_user_copy->bx = regs_user_copy->r12 = -1;")),
+        (REGS, "*regs_user_copy = *user_regs;",
+         "*regs_user_copy = *user_regs, regs_user_copy->bx = regs_user_copy->r12 = -1;")),
+    "in-interrupt-and-": (
+        loses_nothing("page fault", "user"),
+        (REGS, "return get_idt_regs(", "return 0 && get_idt_regs(")),
+    "in-interrupt-and-/on an IST stack": (
+        loses_nothing("watchpoint", "pebs"),
+        (REGS, "ip_within(top->ip, __entry_text_start, __entry_text_end)", "true")),
+    "in-interrupt-and-/after a faulting IRET": (
+        check(entry.faulting_iret, "off"),
+        (REGS, "return faulted_at(&top->si, &top->ip);", "return 0;")),
+    "in-interrupt-and-/after a faulting IRET on the entry stack": (
+        check(entry.faulting_iret), (REGS, "&& faulted_at(&top->si, &top->ip)", "&& false")),
+    "in-interrupt-and-/a guess at the stack": (
+        check(entry.guessed_stack_address, "off"),
+        (REGS, "offset_in_page(slot[0]) == offset_in_page(sp)", "slot[0] == (unsigned long)sp")),
+    "in-the-entry-code": (
+        loses_nothing("INT 0x80", "user", 32, "i386"), (REGS, "\t\tframe = top;", "\t\t;")),
     "Take-the-user-registers-from-the-PMI": (
         check(scenarios.selftest_passes, "icelake", "-v", "dwarf"),
         (X86, "if (unwind || !gprs)", "if (!gprs)")),
+    "Take-the-user-registers-from-the-PMI/with XMM, as after a careless port to 7.4": (
+        check(scenarios.selftest_passes, "icelake", "-v", "xmm_intr"),
+        (X86, "if (unwind || !gprs)", "if ((unwind && !event_has_extended_regs(event)) || !gprs)")),
     "Use-the-GPRs-of-PEBS-formats": (
         check(scenarios.selftest_passes, "skylake", "-v", "large_user"),
         (DS, "!(event->hw.flags & PERF_X86_EVENT_PMI_REGS_USER)", "false")),
@@ -66,32 +87,16 @@ MUTATIONS = {
     "Handle-PEBS-records-that-hold-kernel/the task's registers": (
         check(scenarios.selftest_passes, "icelake", "-v", "user_syscalls"),
         (DS, "event->hw.flags & PERF_X86_EVENT_LARGE_PEBS ?\n", "true ?\n")),
-    "on-the-way-back": (
-        check(entry.every_instruction, "syscall"), (REGS, "if (in_exit_code(regs))", "if (false)")),
-    "in-all-of-SYSCAL": (
-        check(entry.every_instruction, "syscall"),
-        (REGS, "regs->sp > (unsigned long)top)", "false)")),
-    "until-sync_regs": (
-        check(entry.every_instruction, "int80"),
-        (REGS, "if (sp > return_ip + 1 || ", "if (true || ")),
-    "until-sync_regs/after a faulting IRET": (
-        check(entry.faulting_iret), (REGS, " || return_faulted(top)", "")),
-    "while-error_entr": (
-        check(entry.every_instruction_of_an_interruption, "fault"),
-        (REGS, "error_entry_regs_saved) && sp > return_ip", "error_entry_regs_saved) && false")),
-    "at-SYSENTER": (
-        check(entry.at_skid_zero, "syscall", bits=32),
-        (REGS, "regs->ip == (unsigned long)entry_SYSENTER_compat", "false")),
     "Start-a-user-call-chain": (
         entry.frame_pointer_chains_are_right, (X86, "if (nmi && !user_mode(nmi)", "if (false")),
     "Take-the-interrupt-registers": (
         check(scenarios.selftest_passes, "icelake", "-v", "unwind_intr_stack"),
         (X86, "unwind && event->attr.sample_regs_intr", "false")),
 }
-# These change no behaviour, except for FRED, which QEMU does not emulate.
-EXEMPT = ("at-the-FRED", "selftests-perf", "Documentation-x86", "MAINTAINERS")
+# These change no behaviour.
+EXEMPT = ("Add-labels", "selftests-perf", "Documentation-x86", "MAINTAINERS")
 # The lab's own configuration has no BPF.
-CONFIGS = {"Judge-the-user-registers": "distro"}
+CONFIGS = {"Publish-the-NMI-s-frame": "distro", "in-the-entry-code": "i386"}
 
 # Entry code still works after each of these, but no longer as perf_get_regs_user() assumes.
 REORDERED = {
@@ -157,7 +162,7 @@ def test_kernel_frame_over_the_users_is_not_reported(tmp_path):
 
     assert len(entry.absent(walk())) == 4
     with pytest.raises(AssertionError, match="'cs': "):
-        walk((REGS, "if (!user_mode(user_regs))", "if (false)"))
+        walk((REGS, "if (!user_mode(regs_user_copy))", "if (false)"))
 
 
 def test_naive_fix_reports_the_previous_system_call(tmp_path):

@@ -35,10 +35,9 @@ def test_fix_alone_loses_no_sample_at_skid_zero(fix, tmp_path, loop, pmu, bits):
 
 @pytest.mark.parametrize("pti", ("on", pytest.param("off", marks=full)))
 @pytest.mark.parametrize("loop", ("syscall", "int80"))
-def test_fix_alone_is_right_or_absent_at_every_instruction(fix, tmp_path, loop, pti):
+def test_fix_alone_is_right_at_every_instruction(fix, tmp_path, loop, pti):
     path = entry.walk(boot.Guest(fix, "icelake", append=f"pti={pti}"), tmp_path, loop, parts=FIX)
-    print(f"absent at {len(entry.absent(path))} of {len({nmi.regs['ip'] for nmi, _ in path})}")
-    assert entry.absent(path) and not entry.absent(path[:1])
+    assert not entry.absent(path)
 
 
 @full

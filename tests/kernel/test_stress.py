@@ -16,7 +16,7 @@ SAMPLES = {"skylake": 325_000, "icelake": 325_000, "arch": 325_000, "ibs": 25_00
 def test_stress(debug, tmp_path, seed, pmu):
     share = SAMPLES[pmu]
     program = programs.build(ROOT / "lab/guest/stress.c", "-static", "-pthread",
-                             f"-I{selftest.SOURCES}")
+                             f"-I{selftest.SOURCES}", modules=selftest.modules())
     guest = boot.Guest(debug, pmu, (0, 60), seed, cpus=2, timeout=3600)
     # Nobody has to be able to exec it again.
     result = boot.run(guest, ["sh", "-c", 'cp "$0" /dev/shm && exec /dev/shm/stress "$@"', program,

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Compile the small C programs that run in the guest."""
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..host import cache
@@ -10,17 +11,18 @@ WARNINGS = ("-Wall", "-Werror")
 KERNEL_HEADERS = ("-idirafter", "/usr/include/x86_64-linux-gnu")
 
 
-def build(source: Path, *flags: str, libraries: tuple[str, ...] = ()) -> Path:
-    """Compile one C file. The headers beside it and in -I directories are its inputs too."""
+def build(source: Path, *flags: str, libraries: tuple[str, ...] = (),
+          modules: Sequence[Path] = ()) -> Path:
+    """Compile a C file and its modules. Headers beside it and in -I directories are inputs too."""
     need("gcc", "libc6-dev")
     if "-m32" in flags:
         need_32_bit()
         flags += KERNEL_HEADERS
     folders = (source.parent, *(Path(flag[2:]) for flag in flags if flag.startswith("-I")))
     headers = [header for folder in folders for header in sorted(folder.glob("*.h"))]
-    key = cache.key(source, *headers, *flags, *libraries, output("gcc", "--version"))
+    key = cache.key(source, *modules, *headers, *flags, *libraries, output("gcc", "--version"))
     return cache.entry(f"out/{source.stem}-{key}", lambda into: output(
-        "gcc", "-O2", *WARNINGS, *flags, source, "-o", into / source.stem, *libraries)
+        "gcc", "-O2", *WARNINGS, *flags, source, *modules, "-o", into / source.stem, *libraries)
     ) / source.stem
 
 

@@ -24,6 +24,10 @@ def sources_after(patches: list[Path]) -> Path:
     return cache.entry(f"src/selftest-{key}", make) / FOLDER / "perf_events"
 
 
+def modules(folder: Path = SOURCES) -> list[Path]:
+    return sorted(folder.glob("precise_regs_*.[cS]"))
+
+
 @functools.cache
 def build(stable: bool = False, part: str = "", base: str = "7.3") -> Path:
     """Build all cases, or only those that come with some parts of a series."""
@@ -32,7 +36,8 @@ def build(stable: bool = False, part: str = "", base: str = "7.3") -> Path:
         folder = sources_after(series.patches(base, stable, part))
     if not folder.exists():
         raise Error(f"the part '{part}' has no selftest")
-    # The backports include the harness from the directory above.
+    # It includes the harness from the directory above.
     harness = sources.excerpt(base, *HARNESS, f"{FOLDER}/perf_events") / FOLDER
     return programs.build(folder / "precise_regs.c", "-static", f"-I{harness}",
-                          f"-iquote{harness}/perf_events", f"-ffile-prefix-map={folder}/=")
+                          f"-iquote{harness}/perf_events", f"-ffile-prefix-map={folder}/=",
+                          modules=modules(folder))

@@ -7,24 +7,26 @@
  */
 #define _GNU_SOURCE
 
-#include "kselftest_harness.h"
-
-#ifdef __x86_64__
-
 #include <sched.h>
 #include <time.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
+#include "../kselftest_harness.h"
 #include "precise_regs_check.h"
 
 #define PMU_DIR		"/sys/bus/event_source/devices/"
 #define RING_SIZE	((1 + 64) * 4096)
 #define PERIOD		4999
+#define PERIOD_SPREAD	16
 #define MAX_FREQ	8000
 #define MAX_PRECISE	3
-#define MAX_LAPS	100000
-#define SECONDS		5		/* for each event to yield its samples */
+#define EVENTS_PER_PMU	(4 * MAX_PRECISE)
+#define CASE_SECONDS	5.0		/* so that all cases fit the timeout in "settings" */
+#define ROUND_SECONDS	0.005		/* between two looks at the buffer and the clock */
 #define SAMPLES		100
+#define MANY_SAMPLES	1000
 #define LARGE_SAMPLES	2000		/* a third of them fill a PEBS buffer */
 #define FAULT_SAMPLES	3000		/* about one for each instruction of a fault */
 
@@ -59,9 +61,9 @@ FIXTURE(sampling) {
 
 FIXTURE_VARIANT(sampling) {
 	__u64 type;
-	bool syscalls;
+	const struct loop *loop;
+	__u64 xmm;			/* the block that is to have those registers too */
 	bool large;
-	bool faults;
 	bool entry_chains;
 };
 
@@ -69,27 +71,35 @@ FIXTURE_VARIANT(sampling) {
 #define INTR	PERF_SAMPLE_REGS_INTR
 #define STACK	PERF_SAMPLE_STACK_USER
 #define CHAIN	PERF_SAMPLE_CALLCHAIN
+#define DWARF	(CHAIN | USER | STACK)
 
-FIXTURE_VARIANT_ADD(sampling, dwarf) { CHAIN | USER | STACK };
-FIXTURE_VARIANT_ADD(sampling, dwarf_syscalls) { CHAIN | USER | STACK, .syscalls = true };
-FIXTURE_VARIANT_ADD(sampling, entry_chain) { CHAIN | USER, .syscalls = true, .entry_chains = true };
-FIXTURE_VARIANT_ADD(sampling, entry_faults) {
-	CHAIN | USER, .syscalls = true, .faults = true, .entry_chains = true
-};
+FIXTURE_VARIANT_ADD(sampling, dwarf) { DWARF, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, dwarf_syscalls) { DWARF, &syscall_loop };
+FIXTURE_VARIANT_ADD(sampling, entry_faults) { CHAIN | USER, &fault_loop };
+FIXTURE_VARIANT_ADD(sampling, entry_chain) { CHAIN | USER, &syscall_loop, .entry_chains = true };
+FIXTURE_VARIANT_ADD(sampling, user) { USER, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, user_syscalls) { USER, &syscall_loop };
+FIXTURE_VARIANT_ADD(sampling, intr) { INTR, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, stack) { STACK, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, chain) { CHAIN, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, user_intr) { USER | INTR, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, user_stack) { USER | STACK, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, user_chain) { USER | CHAIN, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, large_user) { USER, &plain_loop, .large = true };
+FIXTURE_VARIANT_ADD(sampling, large_intr) { INTR, &plain_loop, .large = true };
+FIXTURE_VARIANT_ADD(sampling, xmm_user) { DWARF, &plain_loop, .xmm = USER };
+FIXTURE_VARIANT_ADD(sampling, xmm_intr) { DWARF | INTR, &plain_loop, .xmm = INTR };
+FIXTURE_VARIANT_ADD(sampling, unwind_intr_stack) { INTR | STACK, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, unwind_intr_chain) { INTR | CHAIN, &plain_loop };
+FIXTURE_VARIANT_ADD(sampling, unwind_intr_all) { DWARF | INTR, &syscall_loop };
 
-FIXTURE_VARIANT_ADD(sampling, user) { USER };
-FIXTURE_VARIANT_ADD(sampling, user_syscalls) { USER, .syscalls = true };
-FIXTURE_VARIANT_ADD(sampling, intr) { INTR };
-FIXTURE_VARIANT_ADD(sampling, stack) { STACK };
-FIXTURE_VARIANT_ADD(sampling, chain) { CHAIN };
-FIXTURE_VARIANT_ADD(sampling, user_intr) { USER | INTR };
-FIXTURE_VARIANT_ADD(sampling, user_stack) { USER | STACK };
-FIXTURE_VARIANT_ADD(sampling, user_chain) { USER | CHAIN };
-FIXTURE_VARIANT_ADD(sampling, large_user) { USER, .large = true };
-FIXTURE_VARIANT_ADD(sampling, large_intr) { INTR, .large = true };
-FIXTURE_VARIANT_ADD(sampling, unwind_intr_stack) { INTR | STACK };
-FIXTURE_VARIANT_ADD(sampling, unwind_intr_chain) { INTR | CHAIN };
-FIXTURE_VARIANT_ADD(sampling, unwind_intr_all) { CHAIN | USER | STACK | INTR, .syscalls = true };
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec + time.tv_nsec / 1e9;
+}
 
 /* Return the number that a file starts with, or -1. */
 static long read_number(const char *directory, const char *name, const char *file)
@@ -131,12 +141,12 @@ static long find_cpu(const struct pmu *pmu)
 	return cpu;
 }
 
-static void init_attr(struct perf_event_attr *attr, const struct event *event, __u64 type,
-		      bool large)
+static void init_attr(struct perf_event_attr *attr, const struct event *event,
+		      const FIXTURE_VARIANT(sampling) * variant)
 {
 	/* Large PEBS is only used for registers that a record holds. */
-	__u64 regs = RECORD_REGS | (large ? 0 : SEGMENT_REGS);
-	__u64 rate = read_number("/proc/sys/", "kernel", "perf_event_max_sample_rate");
+	__u64 regs = RECORD_REGS | (variant->large ? 0 : SEGMENT_REGS);
+	__u64 type = variant->type;
 
 	*attr = (struct perf_event_attr) {
 		.size = sizeof(*attr),
@@ -148,18 +158,24 @@ static void init_attr(struct perf_event_attr *attr, const struct event *event, _
 		.exclude_kernel = !event->kernel,
 		.exclude_callchain_kernel = !event->kernel,
 		.freq = event->freq,
-		.sample_period = !event->freq ? PERIOD : rate < MAX_FREQ ? rate : MAX_FREQ,
+		.sample_period = event->freq ? MAX_FREQ : PERIOD,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | type,
-		.sample_regs_user = type & USER ? regs : 0,
-		.sample_regs_intr = type & INTR ? regs : 0,
+		.sample_regs_user = type & USER ? regs | (variant->xmm & USER ? XMM_REGS : 0) : 0,
+		.sample_regs_intr = type & INTR ? regs | (variant->xmm & INTR ? XMM_REGS : 0) : 0,
 		.sample_stack_user = type & STACK ? MAX_DEPTH * sizeof(__u64) : 0,
 	};
+}
+
+static long max_rate(void)
+{
+	return read_number("/proc/sys/", "kernel", "perf_event_max_sample_rate");
 }
 
 static int open_event(struct perf_event_attr *attr, const struct pmu *pmu)
 {
 	cpu_set_t cpus;
-	int fd;
+	int fd, error;
+	long rate;
 
 	if (pmu->type < 0) {
 		errno = ENOENT;
@@ -171,27 +187,39 @@ static int open_event(struct perf_event_attr *attr, const struct pmu *pmu)
 	if (sched_setaffinity(0, sizeof(cpus), &cpus))
 		return -1;
 
-	fd = syscall(SYS_perf_event_open, attr, 0, -1, -1, 0);
-	/* Before Linux 6.2, IBS could not follow a task. */
-	if (fd < 0 && errno == EINVAL)
-		fd = syscall(SYS_perf_event_open, attr, -1, pmu->cpu, -1, 0);
+	/* The kernel lowers the limit whenever it finds PMIs too slow. */
+	do {
+		rate = max_rate();
+		if (attr->freq && rate > 0 && rate < attr->sample_freq)
+			attr->sample_freq = rate;
+
+		fd = syscall(SYS_perf_event_open, attr, 0, -1, -1, 0);
+		error = errno;
+		/* Before Linux 6.2, IBS could not follow a task. */
+		if (fd < 0 && error == EINVAL && pmu->ibs) {
+			fd = syscall(SYS_perf_event_open, attr, -1, pmu->cpu, -1, 0);
+			error = errno;
+		}
+	} while (fd < 0 && rate != max_rate());
+	errno = error;
 	return fd;
 }
 
 /* Step through every PMU, precise level, privilege level and kind of period. */
-static bool nth_event(int n, struct event *event)
+static struct event nth_event(int n)
 {
-	event->freq = n % 2;
-	event->precise = n / 2 % MAX_PRECISE + 1;
-	event->kernel = n / (2 * MAX_PRECISE) % 2;
-	n /= 4 * MAX_PRECISE;
-	event->pmu = &pmus[n];
-	return n < ARRAY_SIZE(pmus);
+	return (struct event) {
+		.freq = n % 2,
+		.precise = n / 2 % MAX_PRECISE + 1,
+		.kernel = n / (2 * MAX_PRECISE) % 2,
+		.pmu = &pmus[n / EVENTS_PER_PMU],
+	};
 }
 
 /* Return zero if the event opens when it asks for nothing special, or why not. */
 static int probe(const struct event *event)
 {
+	static const FIXTURE_VARIANT(sampling) plain;
 	struct perf_event_attr attr;
 	int fd;
 
@@ -199,7 +227,7 @@ static int probe(const struct event *event)
 	if (event->pmu->ibs && event->precise > 1)
 		return -ENOENT;
 
-	init_attr(&attr, event, 0, false);
+	init_attr(&attr, event, &plain);
 	fd = open_event(&attr, event->pmu);
 	return fd < 0 ? -errno : close(fd);
 }
@@ -224,16 +252,20 @@ static bool drain(struct checker *checker, struct perf_event_mmap_page *ring)
 	return true;
 }
 
-static bool sample_workload(int fd, struct perf_event_mmap_page *ring, struct checker *checker,
-			    struct workload *workload, const FIXTURE_VARIANT(sampling) * variant)
+enum verdict { RIGHT, WRONG, TOO_FEW };
+
+static enum verdict sample_workload(int fd, struct perf_event_mmap_page *ring,
+				    struct checker *checker, double deadline,
+				    const FIXTURE_VARIANT(sampling) * variant)
 {
-	bool from_kernel = variant->syscalls && !checker->attr->exclude_kernel;
 	unsigned int samples = variant->large ? LARGE_SAMPLES : SAMPLES;
-	time_t deadline = time(NULL) + SECONDS;
+	bool syscalls = variant->loop != &plain_loop;
+	bool from_kernel = syscalls && !checker->attr->exclude_kernel;
 	unsigned int sites = 0;
+	__u64 period = PERIOD;
 	__u64 laps = 100;
 
-	if (variant->faults)
+	if (variant->loop == &fault_loop)
 		samples = FAULT_SAMPLES;
 
 	/*
@@ -241,111 +273,142 @@ static bool sample_workload(int fd, struct perf_event_mmap_page *ring, struct ch
 	 * take the PMI's registers for few of the user's records, and those
 	 * PMIs can skid past the return.
 	 */
-	if (variant->syscalls && variant->type & UNWINDS)
+	if (syscalls && variant->type & UNWINDS)
 		sites = (1 << NR_SITES) - 1;
 
 	while (checker->checked < samples || sites & ~checker->sites ||
 	       (from_kernel && !checker->from_kernel)) {
-		if (time(NULL) > deadline) {
+		double start = now();
+
+		/* Samples that come but are all empty are the kernel's fault. */
+		if ((checker->seen > MANY_SAMPLES && !checker->checked) ||
+		    (from_kernel && checker->in_kernel > MANY_SAMPLES && !checker->from_kernel)) {
+			printf("# No sample%s has the user's state\n",
+			       checker->checked ? " in the kernel" : "");
+			return WRONG;
+		}
+		/* Samples that do not come are not: the PMU may be throttled or in use. */
+		if (start > deadline) {
 			printf("# Too few samples: %u of %u, system calls %#x of %#x\n",
 			       checker->checked, samples, checker->sites, sites);
-			if (from_kernel && !checker->from_kernel)
-				printf("# No sample in the kernel had the user's registers\n");
-			return false;
+			return TOO_FEW;
+		}
+
+		/* One period may keep missing an instruction. IBS may refuse another. */
+		if (sites && !checker->attr->freq) {
+			period = period < PERIOD + PERIOD_SPREAD ? period + 1 : PERIOD;
+			ioctl(fd, PERF_EVENT_IOC_PERIOD, &period);
 		}
 
 		/* Stopping the event drains the PEBS buffer without a PMI. */
 		ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
-		workload_run(workload, laps);
+		workload_run(checker->workload, laps);
 		ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
-		if (!drain(checker, ring))
-			return false;
-
-		if (laps < MAX_LAPS)
+		if (now() - start < ROUND_SECONDS)
 			laps += laps / 2;
+		if (!drain(checker, ring))
+			return WRONG;
 	}
-	return true;
+	return RIGHT;
+}
+
+static bool suits(const struct event *event, const FIXTURE_VARIANT(sampling) * variant)
+{
+	/* Large PEBS needs a period and user mode only, which IBS may lack. */
+	if (variant->large && (event->freq || (event->kernel && !event->pmu->ibs)))
+		return false;
+	/* Nearly all of such a loop's time is spent in the kernel. */
+	if (variant->loop == &fault_loop && !event->kernel)
+		return false;
+	return !probe(event);
 }
 
 FIXTURE_SETUP(sampling)
 {
-	if (workload_create(&self->workload, variant->syscalls, variant->faults))
-		SKIP(return, "Cannot map executable memory: %s", strerror(errno));
+	ASSERT_EQ(workload_create(&self->workload, variant->loop), 0)
+		TH_LOG("mmap: %s", strerror(errno));
 }
 
 FIXTURE_TEARDOWN(sampling)
 {
 }
 
-TEST_F_TIMEOUT(sampling, consistent, 60)
+TEST_F(sampling, consistent)
 {
+	const char *why = "No precise event may be opened this way";
+	struct event events[ARRAY_SIZE(pmus) * EVENTS_PER_PMU];
+	double end = now() + CASE_SECONDS;
 	bool tested = false;
-	struct event event;
+	int count = 0;
 
-	for (int n = 0; nth_event(n, &event); n++) {
+	for (int n = 0; n < ARRAY_SIZE(events); n++) {
+		events[count] = nth_event(n);
+		count += suits(&events[count], variant);
+	}
+
+	for (struct event *event = events; count; event++, count--) {
 		struct perf_event_attr attr;
 		struct checker checker = { &attr, &self->workload, variant->entry_chains };
+		enum verdict verdict;
+		double deadline;
 		void *ring;
-		bool good;
 		int fd;
 
-		/* Large PEBS needs a period and user mode only, which IBS may lack. */
-		if (variant->large && (event.freq || (event.kernel && !event.pmu->ibs)))
-			continue;
-		/* Nearly all of such a loop's time is spent in the kernel. */
-		if (variant->faults && !event.kernel)
-			continue;
-		if (probe(&event))
-			continue;
-
-		init_attr(&attr, &event, variant->type, variant->large);
-		fd = open_event(&attr, event.pmu);
+		init_attr(&attr, event, variant);
+		fd = open_event(&attr, event->pmu);
 		if (fd < 0 && (errno == EPERM || errno == EACCES))
 			continue;
+		if (fd < 0 && variant->xmm && (errno == EINVAL || errno == EOPNOTSUPP)) {
+			why = "The kernel refuses XMM registers in this block";
+			continue;
+		}
 		ASSERT_GE(fd, 0)
 			TH_LOG("perf_event_open: %s", strerror(errno));
 		ring = mmap(NULL, RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		if (ring == MAP_FAILED && errno == EPERM)
+			SKIP(return, "No room for a buffer, see kernel.perf_event_mlock_kb");
 		ASSERT_NE(ring, MAP_FAILED)
 			TH_LOG("mmap: %s", strerror(errno));
 
-		good = sample_workload(fd, ring, &checker, &self->workload, variant);
+		/* Each event has its share of the time that is left. */
+		deadline = now() + (end - now()) / count;
+		verdict = sample_workload(fd, ring, &checker, deadline, variant);
 		fflush(stdout);
-		ASSERT_TRUE(good)
-			TH_LOG("%s, precise_ip %d, %s, %s", event.pmu->name, event.precise,
-			       event.kernel ? "user and kernel" : "user only",
-			       event.freq ? "frequency" : "fixed period");
+		if (verdict != RIGHT)
+			TH_LOG("%s, precise_ip %d, %s, %s", event->pmu->name, event->precise,
+			       event->kernel ? "user and kernel" : "user only",
+			       event->freq ? "frequency" : "fixed period");
+		ASSERT_NE(verdict, WRONG);
 
 		munmap(ring, RING_SIZE);
 		close(fd);
-		event.pmu->tested = true;
-	}
-
-	for (struct pmu *pmu = pmus; pmu < pmus + ARRAY_SIZE(pmus); pmu++) {
-		if (pmu->type >= 0 && !pmu->tested)
-			TH_LOG("%s is not tested: no such event opens on it", pmu->name);
-		tested |= pmu->tested;
+		if (verdict == TOO_FEW)
+			why = "Too few samples";
+		event->pmu->tested |= verdict == RIGHT;
+		tested |= verdict == RIGHT;
 	}
 
 	if (!tested)
-		SKIP(return, "No precise event may be opened this way");
+		SKIP(return, "%s", why);
+
+	for (struct pmu *pmu = pmus; pmu < pmus + ARRAY_SIZE(pmus); pmu++) {
+		if (pmu->type >= 0 && !pmu->tested)
+			TH_LOG("%s is not tested", pmu->name);
+	}
 }
 
 /* Return why nothing can be tested, or NULL. */
 static const char *obstacle(void)
 {
 	const char *why = "No PMU with precise sampling (PEBS or IBS)";
-	static struct workload workload;
-	struct event event;
 
 	for (struct pmu *pmu = pmus; pmu < pmus + ARRAY_SIZE(pmus); pmu++) {
 		pmu->type = read_number(PMU_DIR, pmu->name, "type");
 		pmu->cpu = pmu->hybrid ? find_cpu(pmu) : sched_getcpu();
 	}
 
-	if (workload_create(&workload, false, false))
-		return "Cannot map executable memory";
-
-	for (int n = 0; nth_event(n, &event); n++) {
+	for (int n = 0; n < ARRAY_SIZE(pmus) * EVENTS_PER_PMU; n++) {
+		struct event event = nth_event(n);
 		int error = probe(&event);
 
 		if (!error)
@@ -356,28 +419,28 @@ static const char *obstacle(void)
 	return why;
 }
 
-#else
+static pid_t harness;
 
-static const char *obstacle(void)
+/* The harness counts a run as a pass even if it skipped every case. */
+static void skip_without_a_verdict(void)
 {
-	return "PEBS and IBS are tested on x86-64 only";
+	if (getpid() == harness && !ksft_get_pass_cnt() && !ksft_get_fail_cnt()) {
+		fflush(stdout);
+		_exit(KSFT_SKIP);
+	}
 }
-
-#endif /* __x86_64__ */
 
 int main(int argc, char **argv)
 {
-	int ret = test_harness_argv_check(argc, argv);
-	const char *why;
-
 	/* The help and the list of cases need no PMU. */
-	if (ret != KSFT_PASS)
-		return ret;
+	bool help = argc > 1 && (!strcmp(argv[1], "-h") || !strcmp(argv[1], "-l"));
+	const char *why = obstacle();
 
-	why = obstacle();
-	if (why) {
+	if (why && !help) {
 		ksft_print_header();
 		ksft_exit_skip("%s\n", why);
 	}
+	harness = getpid();
+	atexit(skip_without_a_verdict);
 	return test_harness_run(argc, argv);
 }

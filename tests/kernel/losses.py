@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Compare a kernel with stock, by the instruction on which the PMI lands."""
+import bisect
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+import contract
+import entry
+from precise.lab import abi, boot, initramfs, sampler
+from precise.lab.abi import DWARF, TID, Attr, in_kernel
+from precise.lab.sampler import Job
+
+PAGE_OFFSET_32 = 0xc0000000
+REGISTERS_32 = 0xfff
+# In lab/guest/loops.h.
+RIVAL_BX = 0x7ffffff7
+SCHED_YIELD = {64: 24, 32: 158}
+UNWINDS = {"ip", "sp"}
+# An instruction that stock has seen this often must have been seen on the other kernel too.
+OFTEN = 10
+# The code that handles the user's registers, or runs on another stack than the task's.
+WATCHED = re.compile(r"entry_|asm_exc_(page_fault|debug)|asm_int80|error_|paranoid_|sync_regs|"
+                     r"syscall_return|swapgs_restore|restore_|native_irq_return|handle_exception|"
+                     r"__begin_SYSENTER|sysret32|do_SYSENTER|__switch_to|exc_debug|ret_to_user")
+# For each path: its loop, the laps in a round, and where some PMIs must land.
+PATHS = {
+    "system call": ("syscall", 175, "entry_SYS|__begin_SYSENTER"),
+    "INT 0x80": ("int80", 175, "asm_int80|entry_INT80"),
+    "page fault": ("faults", 150, "asm_exc_page_fault"),
+    "switch away": ("switches_in_mm", 35, "__switch_to$"),
+    "switch back": ("switches", 35, "__switch_to$"),
+    "watchpoint": ("watched", 300, "exc_debug$"),
+}
+
+
+@dataclass
+class Place:
+    """The samples with their PMI on one instruction."""
+    count: int = 0
+    absent: int = 0
+    # What all of them have right, and what any has wrong.
+    right: set = field(default_factory=lambda: {"chain", *abi.REGISTERS.values()})
+    wrong: set = field(default_factory=set)
+
+
+def text_symbols(image):
+    return [(int(address, 16), name) for address, name in re.findall(
+        r"^(\w+) [tTW] (\S+)$", image.with_name("System.map").read_text(), re.MULTILINE)]
+
+
+def jobs(path, kind, kernel_bits):
+    """The user's precise samples reach entry code by their skid. The others are taken all over."""
+    loop, laps, _ = PATHS[path]
+    # A counter also counts the end of its own NMI, which is longer in a 32-bit kernel.
+    mask, longer = (REGISTERS_32, 600) if kernel_bits == 32 else (abi.GPRS | abi.SEGMENTS, 0)
+    attr = Attr(DWARF | TID, kind != "cycles", kernel=True, user_mask=mask, stack=8,
+                kernel_chain=False)
+    if kind == "user":
+        return [Job(loop, (replace(attr, kernel=False, period=29),), 1000, 8)]
+    return [Job(loop, (replace(attr, period=period + longer),), laps, 12,
+                whole_cpu="switch" in path) for period in entry.SWEEP]
+
+
+def pairs(pmu, outcome, kernel_bits):
+    """Make the records fit the contract's pairing.
+
+    A sample that is not precise has the NMI's IP, and a kernel's IP is told by its top bit.
+    """
+    samples, attr = outcome.samples(), outcome.job.attrs[0]
+    if not attr.precise:
+        for record in outcome.records:
+            record.regs = {**(record.nmi or record).regs}
+    if kernel_bits == 32:
+        def marked(ip):
+            return ip | (ip >= PAGE_OFFSET_32) << 63
+
+        for sample in samples:
+            sample.ip = marked(sample.ip)
+        for record in outcome.records:
+            record.sampled_ip = marked(record.sampled_ip)
+            record.regs["ip"] = marked(record.regs["ip"])
+    return contract.pair(pmu, attr, samples, outcome.records, len(samples) // 50)
+
+
+def wrong_registers(sample, record, bits, as_stock):
+    """Stock's record counts as right, although the stack may have changed since."""
+    wrong = contract.wrong_since(sample.user, record.nmi.left_user, bits)
+    if as_stock and not in_kernel(record.regs["ip"]):
+        wrong = min(wrong, contract.differences(sample.user, record.regs), key=len)
+    return {*wrong}
+
+
+def survey(guest, stock, directory, path, kind, bits, lenient):
+    """Map each kernel instruction that got a PMI, as stock's symbol and an offset, to a Place."""
+    kernel_bits = initramfs.bits(guest.bzimage)
+    names = {name for _, name in text_symbols(stock)}
+    symbols = [symbol for symbol in text_symbols(guest.bzimage) if symbol[1] in names]
+    places, left_for_good = defaultdict(Place), set()
+    sysexit = entry.entry_instructions(guest.bzimage, "sysexit")
+    for outcome in sampler.run(guest, jobs(path, kind, kernel_bits), directory, bits):
+        for sample, record in pairs(guest.pmu, outcome, kernel_bits):
+            left = record.nmi and record.nmi.left_user
+            # The log has only the last entry from an address space, which may be another task's.
+            if not left or outcome.job.whole_cpu and (
+                    sample.thread != outcome.measured or left.regs["bx"] == RIVAL_BX
+                    or left.regs["ax"] != SCHED_YIELD[bits]):
+                continue
+            # An NMI on SYSEXIT lets a tick in, which runs over the user's registers on any kernel.
+            if left.instructions in left_for_good:
+                continue
+            # A tick tends to come just as a system call returns, where a stale IP is right by luck.
+            tick = left.detail == entry.LOCAL_TIMER
+            if tick and lenient:
+                continue
+            ip = record.nmi.regs["ip"]
+            if ip in sysexit:
+                left_for_good.add(left.instructions)
+            start, name = symbols[bisect.bisect(symbols, (ip + 1,)) - 1]
+            place = places[name, ip - start]
+            place.count += 1
+            place.absent += not sample.user
+            wrong = wrong_registers(sample, record, bits, lenient) if sample.user else set()
+            place.wrong |= wrong
+            place.right &= {"chain", *(sample.user or ())} - wrong
+            if not tick and contract.wrong_since({"ip": (sample.user_chain or [0])[0]}, left, bits):
+                place.right.discard("chain")
+    return places
+
+
+def compare(stock, image, directory, path, kind, bits=64, pti="on", complete=True):
+    """Assert that whatever stock has right on an instruction, the image has right too.
+
+    `kind` is "cycles", "pebs", "ibs", or "user" for PEBS in user mode only. A complete image has
+    the PMI's registers right or absent everywhere; one with only some patches may be like stock.
+    Return the places of both.
+    """
+    skid = {"cycles": (0, 0), "user": (0, 110)}.get(kind, (0, 60))
+    before, after = (survey(boot.Guest(each, "ibs" if kind == "ibs" else "icelake", skid,
+                                       append=f"pti={pti} norandmaps", timeout=300),
+                            stock, directory, path, kind, bits, lenient)
+                     for each, lenient in ((stock, True), (image, not complete)))
+    kept = {key: place.right if UNWINDS <= place.right else place.right & {"chain"}
+            for key, place in before.items()}
+    # Where samples are like stock's, a few of them can be better or worse by chance.
+    lost = {key: kept[key] - after[key].right for key in kept
+            if key in after and (complete or before[key].count >= OFTEN)}
+    assert not {key: names for key, names in lost.items() if names}
+    assert not [key for key, place in before.items()
+                if WATCHED.match(key[0]) and place.count >= OFTEN and key not in after]
+    # A skid ends before any C handler starts.
+    goal = "(asm_)?" * (kind == "user") + PATHS[path][2]
+    assert sum(bool(re.match(goal, name)) for name, _ in lost) >= 3
+    assert not complete or not {key: place.wrong for key, place in after.items() if place.wrong}
+    return before, after
