@@ -44,11 +44,11 @@ def needed_files(name):
     return ["Makefile", "kernel/events/core.c", *series.files(series.patches(name))]
 
 
-def small_tree(name, into, also=()):
+def small_tree(name, into):
     """Take just the files that a series touches from its base."""
     base = series.BASES[name]
     present = sources.git(sources.source(base).repository, "ls-tree", "--name-only", "base",
-                          *needed_files(name), *also).split()
+                          *needed_files(name)).split()
     return shutil.copytree(sources.excerpt(base, *present), into)
 
 

@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """make apply, as a packager would use it."""
-import io
 import os
 import re
 import signal
 import subprocess
-import tarfile
 import time
 
 import pytest
@@ -20,7 +18,6 @@ from project import append, contents, refused, succeeds
 pytestmark = pytest.mark.usefixtures("git_config")
 
 CORE, DS = "kernel/events/core.c", "arch/x86/events/intel/ds.c"
-RELEASED = "6df4a89"
 KINDS = pytest.mark.parametrize("kind", ("plain", "git"))
 
 
@@ -97,30 +94,12 @@ def test_some_parts_and_then_the_rest(tree, option, selection):
     assert_has(tree, series.patches("7.3"))
 
 
-@pytest.mark.parametrize("kind, numbers", [("git", [2]), ("plain", [4, 15]), ("git", range(1, 9))])
+@pytest.mark.parametrize("kind, numbers", [("git", [2]), ("plain", [4, 20]), ("git", range(1, 9))])
 def test_tree_with_some_patches_gets_the_rest(tree, numbers):
     patches = series.patches("7.3")
     put_in(tree, [patches[number - 1] for number in numbers])
     assert f"it had the other {len(numbers)} already" in succeeds(apply(tree))
     assert_has(tree, patches)
-
-
-@pytest.mark.parametrize("count, kind", [(2, "git"), (7, "plain"), (20, "git")])
-def test_tree_with_the_first_release(tmp_path, count, kind):
-    """Its first two patches are still the same."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", f"{RELEASED}:patches/7.3"],
-                             capture_output=True, check=True).stdout
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(tmp_path / "released")
-    released = series.in_folder(tmp_path / "released")[:count]
-    tree = project.small_tree("7.3", tmp_path / "linux", series.files(released))
-    if kind == "git":
-        project.commit(tree)
-    put_in(tree, released)
-    if count > 2:
-        assert "has an earlier release of the series" in refused_untouched(tree)
-    else:
-        succeeds(apply(tree))
-        assert_has(tree, series.patches("7.3"))
 
 
 @pytest.mark.parametrize("kind", ["git"])

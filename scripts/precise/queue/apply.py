@@ -20,8 +20,6 @@ PREREQUISITES = {"7.3": (7, (
     '"perf: Move and enhance has_extended_regs() for arch-specific use"',
     '"perf: Add sampling support for SIMD registers"',
     'b61c12527223 ("perf/amd/ibs: Fix kernel address leak via REGS_USER and REGS_INTR")'))}
-# Only the first release of the series has this function.
-EARLIER_RELEASE = ("include/linux/perf_event.h", b"void perf_sample_save_regs_user(")
 
 
 def version(tree: Path) -> tuple[str, int]:
@@ -120,10 +118,6 @@ def apply(path: Path, stable: bool, part: str) -> None:
         copies.mkdir()
         tree.copy_out(names, copies)
 
-        header, mark = EARLIER_RELEASE
-        if (copies / header).is_file() and mark in (copies / header).read_bytes():
-            raise Error(f"{path} has an earlier release of the series; revert those patches or "
-                        "start from a clean tree; nothing was changed")
         stage = Stage(copies, whole)
         wanted = [patch for patch in asked if patch not in stage.present]
         if not wanted:
