@@ -26,7 +26,8 @@ def letters(root, name):
 
 @pytest.mark.parametrize("name", ("7.3", pytest.param("perf", marks=pytest.mark.full)))
 def test_goes_from_the_user_to_the_maintainers(root, name):
-    assert "nothing was sent" in succeeds(project.make("mail", f"BASE={name}", root=root))
+    said = succeeds(project.make("mail", f"BASE={name}", root=root))
+    assert "nothing was sent" in said and ("not for the current tip" in said) == (name == "7.3")
     written = letters(root, name)
     assert len(written) == 1 + len(series.patches(name))
     subject, text = series.cover_text(series.directory(name) / series.COVER)

@@ -58,6 +58,9 @@ def write(name: str, sign_off: bool, stable: bool, part: str, into: Path) -> Non
             say(f"The earlier mail is now in {earlier}")
         shutil.copytree(letters, into)
     say(f"Wrote a cover letter and {len(patches)} patches to {into}; nothing was sent.")
+    if name == series.KERNELS[0]:
+        say(f"The series is for Linux {name}, and not for the current tip. A mechanical rebase\n"
+            "onto 7.4 silently undoes the fix for some events: see docs/upstream.md.")
     if not sign_off:
         say("They have no Signed-off-by. If you can certify the DCO for them, add SIGNOFF=1.")
     if name != "perf":
