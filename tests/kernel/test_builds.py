@@ -48,10 +48,10 @@ def tools(arch, compiler):
     return (f"ARCH={arch}", *cross, *[f"CC={ARM_GCC}"] * bool(cross))
 
 
-def warnings(target, compiler, patches):
+def warnings(target, compiler, patches, base="7.3"):
     """Count what W=1 says about the touched files, and sparse too in the run with gcc."""
-    (arch, extra), origin = TARGETS[target], sources.source("7.3")
-    settings, options = kernel.settings("7.3", "lab") + extra, tools(arch, compiler)
+    (arch, extra), origin = TARGETS[target], sources.source(base)
+    settings, options = kernel.settings(base, "lab") + extra, tools(arch, compiler)
 
     def make(into):
         with sources.workshop(origin, "warnings", patches) as (tree, top):
@@ -61,7 +61,7 @@ def warnings(target, compiler, patches):
             config = (objects / ".config").read_text()
             assert all((f"{line[:-1]}y" in config) == line.endswith("y")
                        for line in ("CONFIG_PERF_EVENTS=y", *extra.split())), extra
-            wanted = objects_of(series.patches("7.3"), config, arch)
+            wanted = objects_of(series.patches(base), config, arch)
             for name in wanted:
                 (objects / name).unlink(missing_ok=True)
             (into / "log").touch()
@@ -83,6 +83,13 @@ def warnings(target, compiler, patches):
 def test_no_new_warning(target, compiler):
     found = warnings(target, compiler, series.patches("7.3"))
     assert not found or not found - warnings(target, compiler, [])
+
+
+@full
+@pytest.mark.parametrize("base", series.KERNELS[1:])
+def test_backport_builds_without_32_bit_programs(base):
+    found = warnings("intel", "gcc", series.patches(base), base)
+    assert not found or not found - warnings("intel", "gcc", [], base)
 
 
 def symbols(*arguments):
