@@ -38,6 +38,7 @@ def build(stable: bool = False, part: str = "", base: str = "7.3") -> Path:
         raise Error(f"the part '{part}' has no selftest")
     # It includes the harness from the directory above.
     harness = sources.excerpt(base, *HARNESS, f"{FOLDER}/perf_events") / FOLDER
+    # A local symbol would have the random name of the assembler's output.
     return programs.build(folder / "precise_regs.c", "-static", f"-I{harness}",
                           f"-iquote{harness}/perf_events", f"-ffile-prefix-map={folder}/=",
-                          modules=modules(folder))
+                          "-Wl,--discard-all", modules=modules(folder))
