@@ -84,8 +84,6 @@ def wrong_since(block, left, bits):
         ignore += ["ip"] * (0 < block["ip"] < 1 << 32)
         if left.detail == truth.BY_SYSENTER:
             expected["sp"] = expected["bp"]
-            # SYSEXIT returns to the address in DX, and the vDSO then restores that.
-            ignore += ["dx"] * (block.get("dx") == block["ip"])
     return differences(block, expected, ignore)
 
 

@@ -121,6 +121,10 @@ def survey(guest, stock, directory, path, kind, bits, lenient):
             place.count += 1
             place.absent += not sample.user
             wrong = wrong_registers(sample, record, bits, lenient) if sample.user else set()
+            # A 32-bit kernel puts SYSEXIT's return address into DX, which the vDSO then restores.
+            if (kernel_bits == 32 and name == "entry_SYSENTER_32" and sample.user
+                    and sample.user["dx"] == sample.user["ip"]):
+                wrong.discard("dx")
             place.wrong |= wrong
             place.right &= {"chain", *(sample.user or ())} - wrong
             if not tick and contract.wrong_since({"ip": (sample.user_chain or [0])[0]}, left, bits):
