@@ -179,14 +179,33 @@ static void search__init(struct search *s, const struct unwind_code *callee)
 		     has_frame(&entry);
 }
 
+static enum unwind_link find_link(const struct unwind_code *caller,
+				  const struct unwind_code *callee)
+{
+	struct unwind_code entry = *callee;
+	struct x86_insn call;
+	struct search s;
+	u64 start, end;
+
+	/* Samples are all over a function, and one search answers for all of them. */
+	if (entry.file && !unwind_file__in_plt(entry.file, entry.addr) &&
+	    unwind_file__function(entry.file, callee->addr, &entry.addr, &end) &&
+	    entry.addr < callee->addr)
+		return unwind_x86__link(caller, &entry);
+
+	if (!unwind_x86__call_before(caller->file, caller->addr + 1, &call, &start))
+		return UNWIND_LINK_NO;
+
+	search__init(&s, callee);
+	return follow(&s, *caller, &call);
+}
+
 enum unwind_link unwind_x86__link(const struct unwind_code *caller,
 				  const struct unwind_code *callee)
 {
 	struct unwind_file *file = caller->file;
 	struct unwind_x86_link *entry;
-	struct x86_insn call;
-	struct search s;
-	u64 start;
+	enum unwind_link link;
 
 	if (!file)
 		return UNWIND_LINK_MAYBE;
@@ -206,14 +225,11 @@ enum unwind_link unwind_x86__link(const struct unwind_code *caller,
 	    entry->file == callee->file)
 		return entry->link;
 
+	link = find_link(caller, callee);
 	*entry = (struct unwind_x86_link){
-		.caller = caller->addr, .callee = callee->addr, .file = callee->file,
+		.caller = caller->addr, .callee = callee->addr, .file = callee->file, .link = link,
 	};
-	if (unwind_x86__call_before(file, caller->addr + 1, &call, &start)) {
-		search__init(&s, callee);
-		entry->link = follow(&s, *caller, &call);
-	}
-	return entry->link;
+	return link;
 }
 
 /* Does a call of the function that the file of @callee exports as @name lead there? */
