@@ -136,18 +136,25 @@ static void switches_in_mm(long laps, int event)
 	take_turns(laps, CLONE_VM);
 }
 
-/* Hit a watchpoint from user mode and from a system call. #DB has an IST stack. */
-static void watched(long laps, int event)
+static int watch(unsigned long address, int type)
 {
-	static volatile unsigned int cpu;
 	struct perf_event_attr attr = {
-		.type = PERF_TYPE_BREAKPOINT, .size = sizeof(attr), .bp_type = HW_BREAKPOINT_W,
-		.bp_addr = (unsigned long)&cpu, .bp_len = sizeof(cpu),
+		.type = PERF_TYPE_BREAKPOINT, .size = sizeof(attr), .bp_type = type,
+		.bp_addr = address, .bp_len = HW_BREAKPOINT_LEN_4,
 	};
 	int watchpoint = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
 
 	if (watchpoint < 0)
 		abort();
+	return watchpoint;
+}
+
+/* Hit a watchpoint from user mode and from a system call. #DB has an IST stack. */
+static void watched(long laps, int event)
+{
+	static volatile unsigned int cpu;
+	int watchpoint = watch((unsigned long)&cpu, HW_BREAKPOINT_W);
+
 	while (laps--) {
 		cpu = laps;
 		syscall(SYS_getcpu, &cpu, NULL, NULL);
@@ -279,6 +286,16 @@ static void guess(long laps, int event)
 	}
 }
 
+/* Make system calls, with a watchpoint on the kernel address that the environment names. */
+static void watched_slot(long laps, int event)
+{
+	int watchpoint = watch(strtoul(getenv("SLOT"), NULL, 0), HW_BREAKPOINT_RW);
+
+	fast_calls(laps, event);
+	int80_calls(laps, event);
+	close(watchpoint);
+}
+
 /* Four instructions of 1, 1, 3 and 2 bytes, from an address that it reports. */
 static void push(long laps, int event)
 {
@@ -298,7 +315,7 @@ static loop_fn *find_loop(const char *name)
 		{ "switches_in_mm", switches_in_mm }, { "watched", watched },
 #ifdef __x86_64__
 		{ "count", count }, { "push", push }, { "bad_iret", bad_iret },
-		{ "forged_sp", forged_sp }, { "guess", guess },
+		{ "forged_sp", forged_sp }, { "guess", guess }, { "watched_slot", watched_slot },
 #endif
 	};
 

@@ -16,7 +16,10 @@ from scenarios import levels, opens
 
 PAGE_FAULT, LOCAL_TIMER = 14, 0xec
 KERNEL_DS = 0x18
+# The size of a task's kernel stack, and how far below its end pt_regs and their BX are.
+STACK_SIZE, FRAME_SIZE, BX_SLOT = 1 << 14, 168, 128
 SYSTEM_CALLS = (contract.INT80, truth.BY_SYSCALL, truth.BY_SYSENTER)
+GETPPID = {truth.BY_SYSCALL: 110, contract.INT80: 64}
 # A period that shares a factor with a loop's length keeps sampling the same instructions. The
 # length of a loop through the kernel depends on the build, so a sweep uses several periods.
 SWEEP = range(1009, 1015)
@@ -108,18 +111,63 @@ def every_instruction_of_an_interruption(image, directory, cause, pti="on"):
     assert not absent(walk_interruption(guest, directory, cause))
 
 
-def faulting_iret(image, directory, pti="on"):
-    """The fault's frame is not taken for the user's, even if BX looks like a return address."""
+def after_faulting_iret(image, directory, pti):
+    """Return each sample with its record. BX looks like a return address."""
     job = Job("bad_iret", (Attr(REGS_USER | STACK_USER, 1, 1009, True, stack=8),), 40, 12)
     outcome, = sampler.run(boot.Guest(image, "icelake", (0, 60), append=f"pti={pti}"), [job],
                            directory, wrapper=("env", f"BX={symbol(image, 'asm_exc_page_fault')}"))
     start = symbol(image, "fixup_bad_iret")
     assert sum(0 <= record.nmi.regs["ip"] - start < 100 for record in outcome.records[:-1]) > 10
-    # The frame holds the IRET's address and the kernel's SP.
+    return [*zip(outcome.samples(), outcome.records)]
+
+
+def has_faults_frame(sample, record, iret):
+    """That frame holds the IRET's address and the kernel's SP."""
+    return any(value == iret or abs(value - record.nmi.regs["sp"]) <= 1 << 16
+               for value in filter(in_kernel, (sample.user or {}).values()))
+
+
+def faulting_iret(image, directory, pti="on"):
+    """The fault's frame is not taken for the user's."""
     iret = symbol(image, "native_irq_return_iret")
-    for sample, record in zip(outcome.samples(), outcome.records):
-        for value in filter(in_kernel, (sample.user or {}).values()):
-            assert value != iret and abs(value - record.nmi.regs["sp"]) > 1 << 16, sample
+    for sample, record in after_faulting_iret(image, directory, pti):
+        assert not has_faults_frame(sample, record, iret), sample
+
+
+def ist_in_entry_and_exit(image, directory, pti="on", parts=contract.WHOLE):
+    """Watch a saved register, so that #DB interrupts the code that stores it and that loads it.
+
+    The user's registers may be absent until they are saved, but not on the way out.
+    """
+    guest = boot.Guest(image, "icelake", (0, 60), append=f"pti={pti}")
+    jobs = [Job("watched_slot", (Attr(DWARF, 2, period, True, stack=8, kernel_chain=False),), 30, 8)
+            for period in SWEEP]
+
+    def run(slot):
+        return sampler.run(guest, jobs, directory, wrapper=("env", f"SLOT={slot:#018x}"))
+
+    sp = Counter(record.regs["sp"] for record in run(0)[0].records
+                 if in_kernel(record.regs["sp"])).most_common(1)[0][0]
+    end = (sp | STACK_SIZE - 1) + 1
+    handler, calls = symbol(image, "exc_debug"), GETPPID.items()
+    # For each kind of system call, the distances from its start.
+    in_c, in_handler, without = (defaultdict(list) for _ in range(3))
+    for outcome in run(end - BX_SLOT):
+        contract.check("icelake", outcome, parts=parts)
+        for sample, record in contract.pair("icelake", outcome.job.attrs[0], outcome.samples(),
+                                            outcome.records):
+            nmi = record.nmi
+            if not nmi.left_user or (nmi.left_user.detail, nmi.left_user.regs["ax"]) not in calls:
+                continue
+            kind, distance = nmi.left_user.detail, nmi.instructions - nmi.left_user.instructions
+            for found, wanted in ((in_c, end - STACK_SIZE < nmi.regs["sp"] < end - FRAME_SIZE),
+                                  (in_handler, 0 <= nmi.regs["ip"] - handler < 256),
+                                  (without, not sample.user)):
+                found[kind] += [distance] * wanted
+    for kind in GETPPID:
+        saved = min(in_c[kind])
+        assert sum(distance > saved for distance in in_handler[kind]) > 20
+        assert without[kind] and max(without[kind]) < saved
 
 
 def rejected_32_bit_syscall(image, directory, chains=True):

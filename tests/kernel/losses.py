@@ -49,6 +49,18 @@ def text_symbols(image):
         r"^(\w+) [tTW] (\S+)$", image.with_name("System.map").read_text(), re.MULTILINE)]
 
 
+class Symbols:
+    """Names an instruction in the same way in a patched kernel as in stock."""
+
+    def __init__(self, image, stock):
+        names = {name for _, name in text_symbols(stock)}
+        self.symbols = [symbol for symbol in text_symbols(image) if symbol[1] in names]
+
+    def place(self, ip):
+        start, name = self.symbols[bisect.bisect(self.symbols, (ip + 1,)) - 1]
+        return name, ip - start
+
+
 def jobs(path, kind, kernel_bits):
     """The user's precise samples reach entry code by their skid. The others are taken all over."""
     loop, laps, _ = PATHS[path]
@@ -94,8 +106,7 @@ def wrong_registers(sample, record, bits, as_stock):
 def survey(guest, stock, directory, path, kind, bits, lenient):
     """Map each kernel instruction that got a PMI, as stock's symbol and an offset, to a Place."""
     kernel_bits = initramfs.bits(guest.bzimage)
-    names = {name for _, name in text_symbols(stock)}
-    symbols = [symbol for symbol in text_symbols(guest.bzimage) if symbol[1] in names]
+    symbols = Symbols(guest.bzimage, stock)
     places, left_for_good = defaultdict(Place), set()
     sysexit = entry.entry_instructions(guest.bzimage, "sysexit")
     for outcome in sampler.run(guest, jobs(path, kind, kernel_bits), directory, bits):
@@ -116,8 +127,8 @@ def survey(guest, stock, directory, path, kind, bits, lenient):
             ip = record.nmi.regs["ip"]
             if ip in sysexit:
                 left_for_good.add(left.instructions)
-            start, name = symbols[bisect.bisect(symbols, (ip + 1,)) - 1]
-            place = places[name, ip - start]
+            name, offset = symbols.place(ip)
+            place = places[name, offset]
             place.count += 1
             place.absent += not sample.user
             wrong = wrong_registers(sample, record, bits, lenient) if sample.user else set()

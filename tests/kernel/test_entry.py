@@ -48,6 +48,11 @@ def test_faulting_iret(patched, tmp_path, pti):
     entry.faulting_iret(patched, tmp_path, pti)
 
 
+@PTI
+def test_ist_handler_over_entry_and_exit_code(patched, tmp_path, pti):
+    entry.ist_in_entry_and_exit(patched, tmp_path, pti)
+
+
 @pytest.mark.parametrize("pti", ("off", pytest.param("on", marks=pytest.mark.full)))
 def test_samples_do_not_confirm_a_guess_at_the_kernel_stack(patched, tmp_path, pti):
     entry.guessed_stack_address(patched, tmp_path, pti)

@@ -2,6 +2,7 @@
 """Wherever stock has the right user registers or chain, so do the parts and their prefixes."""
 import pytest
 
+import entry
 import losses
 from precise.build import kernel
 from precise.queue import series
@@ -33,6 +34,23 @@ def test_fix_alone(stock, fix, tmp_path, path, kind, pti):
     before, after = losses.compare(stock, fix, tmp_path, path, kind, pti=pti)
     summary(before, after)
     assert not absent(after)
+
+
+@pytest.mark.parametrize("pti", ("off", pytest.param("on", marks=full)))
+def test_no_registers_after_a_faulting_iret_only_where_stock_leaks(stock, fix, tmp_path, pti):
+    """Stock gives the fault's frame, with the kernel's IP and SP, as the user's GPRs."""
+    def places(image, wanted):
+        iret, symbols = entry.symbol(image, "native_irq_return_iret"), losses.Symbols(image, stock)
+        # The same code runs for the user's own exception, but with another SP.
+        return {(symbols.place(record.nmi.regs["ip"]), record.nmi.regs["sp"] % 4096)
+                for sample, record in entry.after_faulting_iret(image, tmp_path, pti)
+                if record.nmi and wanted(sample, entry.has_faults_frame(sample, record, iret))}
+
+    without = places(fix, lambda sample, _: not sample.user)
+    leaky = places(stock, lambda _, leaks: leaks)
+    # A step of sync_regs() is one instruction, with the same SP as the next.
+    right = places(stock, lambda sample, leaks: sample.user and not leaks) - leaky
+    assert bool(without) == bool(leaky) == (pti == "off") and not without & right
 
 
 @full

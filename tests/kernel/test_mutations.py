@@ -42,7 +42,7 @@ MUTATIONS = {
         (REGS, "(ip, entry_SYSCALL_64, ", "(ip, entry_SYSCALL_64 + 1, ")),
     "while-SYSCALL-pus": (
         loses_nothing("system call", "cycles"),
-        (REGS, "ip_within(ip, entry_SYSCALL_64_after_hwframe, entry_SYSRETQ_unsafe_stack)", "0")),
+        (REGS, "ip_within(ip, entry_SYSCALL_64_after_hwframe, entry_SYSCALL_64_saved)", "0")),
     "in-32-bit-SYSCALL": (
         loses_nothing("system call", "ibs", 32), (REGS, "regs->sp : regs->r8", "regs->sp : 1")),
     "in-32-bit-SYSCALL/rejected": (
@@ -59,7 +59,13 @@ MUTATIONS = {
         (REGS, "return get_idt_regs(", "return 0 && get_idt_regs(")),
     "in-interrupt-and-/on an IST stack": (
         loses_nothing("watchpoint", "pebs"),
-        (REGS, "ip_within(top->ip, __entry_text_start, __entry_text_end)", "true")),
+        (REGS, "get_entry_regs(&scratch, top)", "true")),
+    "in-interrupt-and-/on an IST stack, over entry code": (
+        entry.ist_in_entry_and_exit, (REGS, "get_entry_regs(&scratch, top)", "false")),
+    "in-interrupt-and-/on an IST stack, over exit code": (
+        entry.ist_in_entry_and_exit,
+        (REGS, "get_entry_regs(&scratch, top)",
+         "ip_within(top->ip, __entry_text_start, __entry_text_end)")),
     "in-interrupt-and-/after a faulting IRET": (
         check(entry.faulting_iret, "off"),
         (REGS, "return faulted_at(&top->si, &top->ip);", "return 0;")),

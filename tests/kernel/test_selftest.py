@@ -3,7 +3,7 @@
 import pytest
 
 import scenarios
-from precise.build import selftest
+from precise.build import kernel, selftest
 from precise.host.system import output
 from precise.lab import boot
 from scenarios import SELFTEST_CASES, XMM_CASES
@@ -76,9 +76,9 @@ def test_xmm_case_fails_on_stock(stock, tmp_path):
     assert scenarios.run_selftest(stock, tmp_path, "icelake", "-v", "xmm_intr")[2] == {"xmm_intr"}
 
 
-def under(image, directory, pmu, script, *arguments):
+def under(image, directory, pmu, script, *arguments, append=""):
     """Run the selftest after a script. Return the result, and the guest's seconds."""
-    result = boot.run(boot.Guest(image, pmu, timeout=1800), [
+    result = boot.run(boot.Guest(image, pmu, append=append, timeout=1800), [
         "sh", "-c", f'set -e; cd /proc/sys/kernel; {script}; set +e; "$0" "$@"; status=$?; '
         "cat /proc/uptime >&2; exit $status", selftest.build(), *arguments], directory, check=False)
     return result, float(result.stderr.split()[-2])
@@ -108,6 +108,15 @@ def test_passes_on_a_hard_pressed_machine(patched, tmp_path, pmu, script):
     # With a quarter of an emulated CPU, a case can run out of time.
     assert seconds < LIMIT and (script == BUSY or "SKIP Too few" not in result.stdout)
     assert ("lowering kernel.perf_event_max_sample_rate" in result.stdout) == (script == THROTTLED)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("pmu", ("skylake", "icelake", "ibs"))
+def test_passes_with_the_nmi_watchdog(tmp_path, pmu):
+    result, _ = under(kernel.build("7.3", config="distro"), tmp_path, pmu,
+                      "echo 1 >watchdog_thresh; dmesg", append="nmi_watchdog=1")
+    assert "Permanently consumes one hw-PMU counter" in result.stdout
+    assert result.status == 0 and "SKIP Too few" not in result.stdout
 
 
 def test_is_static():
