@@ -4,12 +4,15 @@
 PYTHON ?= /usr/bin/python3
 RUN = PYTHONPATH=scripts $(PYTHON) -m
 PYTEST = $(RUN) pytest --numprocesses auto
+RELEASES = tests/kernel/test_releases.py
 
 export PREFIX ?= /usr/local
 export DESTDIR
 
-COMMANDS = demo apply selftest perf deb dist checkout export mail bench-kernel test-packages
-.PHONY: help python check test test-full bench bench-perf bench-runtimes install clean $(COMMANDS)
+COMMANDS = demo apply patches backports selftest perf deb dist checkout export mail bench-kernel \
+	test-packages
+.PHONY: help python check test test-full test-releases bench bench-perf bench-runtimes install \
+	clean $(COMMANDS)
 .NOTPARALLEL:
 
 define HELP
@@ -17,7 +20,9 @@ make demo                  build, boot and record; show broken stacks before and
 make check                 the linters and the unit tests, with no guest
 make test                  also the tests that build and boot
 make test-full             also the backports, each prefix, mutations, stress and build matrix
+make test-releases         patch, build and boot each version of Linux that Debian has
 make apply TREE=dir        patch your kernel tree
+make patches TREE=dir      build/patches, or OUT=dir: the patches for that tree, with a quilt series
 make selftest              build/precise_regs: is the running kernel affected?
 make perf                  build/perf, with the tools series and all features
 make install               precise-perf, precise_regs and precise-check; takes PREFIX and DESTDIR
@@ -25,14 +30,15 @@ make deb                   the same as a Debian package, in build/
 make dist                  the same as a tarball that runs anywhere, in build/
 make checkout BASE=7.3     trees/7.3, with the series as commits
 make export BASE=7.3       from that tree back to patches/7.3
+make backports             write patches/6.* again, from patches/7.3 and patches/variants
 make mail BASE=7.3         build/mail/7.3, ready to send; SIGNOFF=1 adds your Signed-off-by
 make bench                 the figures in the docs; or bench-kernel, bench-perf, bench-runtimes
 make clean                 empty build/, except for the mail; trees/ and the cache stay
 lab/run --help             run any command on an emulated PMU
 
 BASE is 7.3 (the default), 6.18, 6.12, 6.1, perf or refuse.
-demo, apply, selftest and mail take the whole kernel series. PART=name takes one part and those
-that it needs: sizes, fix, entry or regs-intr. STABLE=1 takes sizes and fix.
+demo, apply, patches, selftest and mail take the whole kernel series. PART=name takes one part and
+those that it needs: sizes, fix, entry or regs-intr. STABLE=1 takes sizes and fix.
 mail BASE=perf takes the parts in patches/perf/parts in the same way.
 endef
 
@@ -50,7 +56,11 @@ test: test-packages
 	@$(PYTEST) -m 'not full'
 
 test-full: test-packages
-	@$(PYTEST)
+	@$(PYTEST) --ignore $(RELEASES)
+
+# One at a time, since each build uses all cores.
+test-releases: test-packages
+	@$(RUN) pytest --verbose $(RELEASES)
 
 bench: bench-kernel bench-perf bench-runtimes
 

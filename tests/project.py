@@ -1,15 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Run make as a user would, and make small stand-ins for kernel trees."""
+"""Run make and the linters as a user would, and make small stand-ins for kernel trees."""
 import os
 import re
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
-from precise.host import sources
-from precise.host.system import ROOT, output
-from precise.queue import series
+from precise.host import cache, sources
+from precise.host.system import ROOT, need, output
+from precise.queue import series, usertree, variants
 
 IDENTITY = "[user]\nname = Test Sender\nemail = sender@example.invalid\n"
+CHECKPATCH = ("scripts/checkpatch.pl", "scripts/spelling.txt", "scripts/const_structs.checkpatch")
+STABLE_LINES = 100
+
+
+def clean(*command, cwd=ROOT):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def checkpatch(*arguments):
+    need("perl")
+    clean("perl", CHECKPATCH[0], "--strict", "--no-tree", "--show-types", "--terse", *arguments,
+          cwd=sources.excerpt("7.3", *CHECKPATCH))
 
 
 def make(*arguments, root=ROOT, **env):
@@ -41,7 +56,7 @@ def copy(into):
 
 
 def needed_files(name):
-    return ["Makefile", "kernel/events/core.c", *series.files(series.patches(name))]
+    return ["Makefile", *variants.needed_files(), *series.files(series.patches(name))]
 
 
 def small_tree(name, into):
@@ -50,6 +65,21 @@ def small_tree(name, into):
     present = sources.git(sources.source(base).repository, "ls-tree", "--name-only", "base",
                           *needed_files(name)).split()
     return shutil.copytree(sources.excerpt(base, *present), into)
+
+
+def part_of_release(archive):
+    """Take the files that `make apply` reads from a tarball, without importing it."""
+    wanted = ["Makefile", "MAINTAINERS", "Documentation", "arch/x86", "include/linux",
+              "include/uapi", "kernel", "tools/perf/Documentation", "tools/testing/selftests"]
+
+    def extract(into):
+        with tempfile.TemporaryDirectory(dir=into) as scratch:
+            output("tar", "xf", archive, "-C", scratch, "--strip-components=1", "--wildcards",
+                   "--no-wildcards-match-slash", *(f"*/{name}" for name in wanted))
+            usertree.copy_files(names, Path(scratch), into)
+
+    names = ["Makefile", *variants.needed_files()]
+    return cache.entry(f"src/release-{cache.key(archive, *names)}", extract)
 
 
 def contents(tree):

@@ -2,28 +2,16 @@
 """The linters, and upstream's rules for patches."""
 import graphlib
 import re
-import subprocess
 import sys
 
 import pytest
 
 from precise.host import sources
-from precise.host.system import ROOT, need
+from precise.host.system import ROOT
 from precise.queue import series
+from project import CHECKPATCH, checkpatch, clean
 
-CHECKPATCH = ("scripts/checkpatch.pl", "scripts/spelling.txt", "scripts/const_structs.checkpatch")
 PACKAGES = ["host", "queue", "build", "lab", "bench"]
-
-
-def clean(*command, cwd=ROOT):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-def checkpatch(*arguments):
-    need("perl")
-    clean("perl", CHECKPATCH[0], "--strict", "--no-tree", "--show-types", "--terse", *arguments,
-          cwd=sources.excerpt("7.3", *CHECKPATCH))
 
 
 def test_flake8():
@@ -93,7 +81,7 @@ def test_tags_and_quilt_series(name):
         assert not re.search(r"^(Signed-off|Reviewed|Tested|Acked)-by:", log, re.MULTILINE), patch
 
 
-@pytest.mark.parametrize("base", series.KERNELS[1:])
+@pytest.mark.parametrize("base", series.BACKPORTS)
 def test_backports_say_how_they_differ(base):
     for patch in series.patches(base):
         assert f"\n[ {base}.y: " in patch.read_text(), patch

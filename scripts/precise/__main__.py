@@ -32,7 +32,7 @@ def switch(name: str) -> bool:
 
 def user_tree() -> Path:
     if not os.environ.get("TREE"):
-        raise Error("say which kernel tree to patch: make apply TREE=dir")
+        raise Error(f"say which kernel tree: make {sys.argv[1]} TREE=dir")
     return system.user_path("TREE")
 
 
@@ -50,6 +50,10 @@ def deliver_perf() -> None:
 COMMANDS: dict[str, Callable[[], None]] = {
     "demo": lambda: demo.run(BUILD / "demo", switch("STABLE"), part()),
     "apply": lambda: apply.apply(user_tree(), switch("STABLE"), part()),
+    "patches": lambda: apply.write_folder(
+        user_tree(), switch("STABLE"), part(),
+        system.user_path("OUT") if os.environ.get("OUT") else BUILD / "patches"),
+    "backports": apply.refresh_backports,
     "selftest": lambda: deliver(selftest.build(switch("STABLE"), part())),
     "perf": deliver_perf,
     "deb": lambda: say(f"Wrote {packages.deb(BUILD)}"),

@@ -15,7 +15,7 @@ from scenarios import ENTRY_CASES, INTR_CASES, SELFTEST_CASES
 
 pytestmark = pytest.mark.full
 
-BASES = pytest.mark.parametrize("base", series.KERNELS[1:])
+BASES = pytest.mark.parametrize("base", series.BACKPORTS)
 PMUS = pytest.mark.parametrize("pmu", ("skylake", "icelake", "ibs"))
 # In 6.1, IBS cannot follow a task.
 SYSTEM_WIDE = ("--all-cpus",)
@@ -57,7 +57,7 @@ def test_broken_stacks_fall_to_the_controls_level(tmp_path, base, pmu):
 
 
 @pytest.mark.parametrize("base, pmu", [
-    (base, pmu) for base in series.KERNELS[1:]
+    (base, pmu) for base in series.BACKPORTS
     for pmu in ("skylake", "icelake", "icelake-basic", "ibs") if not per_cpu(base, pmu)])
 def test_table(tmp_path, base, pmu):
     scenarios.table(kernel.build(base), tmp_path, pmu, filters=pmu != "ibs")

@@ -86,7 +86,7 @@ def test_no_new_warning(target, compiler):
 
 
 @full
-@pytest.mark.parametrize("base", series.KERNELS[1:])
+@pytest.mark.parametrize("base", series.BACKPORTS)
 def test_backport_builds_without_32_bit_programs(base):
     found = warnings("intel", "gcc", series.patches(base), base)
     assert not found or not found - warnings("intel", "gcc", [], base)
@@ -125,7 +125,7 @@ def test_every_patch_builds(base):
 
 @pytest.mark.parametrize("base, compiler", [
     ("7.3", "gcc"), *(pytest.param("7.3", compiler, marks=full) for compiler in (ARM_GCC, CLANG)),
-    *(pytest.param(base, "gcc", marks=full) for base in series.KERNELS[1:])])
+    *(pytest.param(base, "gcc", marks=full) for base in series.BACKPORTS)])
 def test_selftest_builds_with_kselftests_makefile(tmp_path, base, compiler):
     """It is left out for other architectures."""
     need(*{ARM_GCC: ["gcc-12-aarch64-linux-gnu"], CLANG: [CLANG]}.get(compiler, []))

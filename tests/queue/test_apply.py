@@ -9,7 +9,7 @@ import time
 import pytest
 
 import project
-from precise.host import cache, debian, sources
+from precise.host import sources
 from precise.host.sources import git
 from precise.host.system import ROOT, need, output
 from precise.queue import apply as applying, series, usertree
@@ -264,11 +264,42 @@ def test_failing_commit_hook_changes_nothing(tree):
 
 
 @KINDS
-def test_other_version_gets_the_nearest_series(tree):
-    set_version(tree, 6, 9)
-    assert re.search("patches/6.12/.* this base is untested", refused_untouched(tree))
-    set_version(tree, 7, 4)
-    assert re.search("7.3 series.* this base is untested", succeeds(apply(tree)))
+@pytest.mark.parametrize("major, minor, remark", [(6, 1, False), (6, 9, True)])
+def test_version_number_does_not_choose_the_patches(tree, major, minor, remark):
+    set_version(tree, major, minor)
+    assert (f"Linux {major}.{minor} is untested" in succeeds(apply(tree))) == remark
+    assert "x86_pmu_pick_regs_source" in (tree / "arch/x86/events/core.c").read_text()
+
+
+@pytest.mark.parametrize("kind", ["plain"])
+@pytest.mark.parametrize("name, old, new, expected", [
+    (DS, "static void adaptive_pebs_save_regs(", "x86_pmu_update_perf_regs();\nstatic void f(",
+     "Take-the-user-registers.* a tree that has commit b84c96283684 .* needs the port"),
+    ("include/linux/perf_event.h", "sample_flags;", "other_flags;",
+     "Let-a-driver-set.* a tree that lacks commit 3aac580d5cc3"),
+    (CORE, "is_user_task(current)", "vendor_test(current)",
+     "Let-a-driver-set.* does not fit .*core.c.* the tree lacks commit 76ed27608f7d")])
+def test_misfit_names_the_patch_and_the_upstream_commit(tree, name, old, new, expected):
+    (tree / name).write_text((tree / name).read_text().replace(old, new))
+    assert re.search(expected, refused_untouched(tree))
+
+
+@pytest.mark.parametrize("kind", ["plain"])
+def test_hunk_with_two_places_is_not_guessed(tree):
+    nmi = tree / "arch/x86/kernel/nmi.c"
+    append(nmi, nmi.read_text())
+    assert "nmi.c has no single place" in refused_untouched(tree)
+
+
+@KINDS
+def test_folder_holds_what_apply_would_add(tree, tmp_path):
+    succeeds(apply(tree, "PART=sizes"))
+    before, folder = contents(tree), tmp_path / "out" / "patches"
+    assert "had the other 2" in succeeds(project.make("patches", f"TREE={tree}", f"OUT={folder}"))
+    assert contents(tree) == before
+    assert "is not empty" in refused(project.make("patches", f"TREE={tree}", f"OUT={folder}"))
+    put_in(tree, [folder / name for name in (folder / "series").read_text().split()])
+    assert_has(tree, series.patches("7.3"))
 
 
 def test_bad_arguments(tmp_path):
@@ -283,43 +314,3 @@ def test_bad_arguments(tmp_path):
 def test_bad_part(tree):
     assert "no part 'all'; choose from sizes, fix" in refused(apply(tree, "PART=all"))
     assert "'entry' is not for stable" in refused(apply(tree, "PART=entry", "STABLE=1"))
-
-
-def tarball(base, origin):
-    upstream = sources.UPSTREAM[base]
-    if origin == "debian":
-        package = debian.Package(f"linux-source-{base}", base, upstream.suites, source=False)
-        return next(debian.unpacked(package).glob("usr/src/linux-source-*.tar.xz"))
-    newest = debian.fetch(upstream)
-    if origin == "older":
-        release = debian.upstream_version(re.findall(r"_([\d.]+)\.orig", newest.name)[0])
-        return debian.fetch(upstream, below=release)
-    return newest
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("base, origin", [
-    (base, origin) for base in series.KERNELS for origin in ("newest", "older", "debian")
-    if (base, origin) != ("6.18", "debian")])
-def test_real_releases(tmp_path, base, origin):
-    """Debian lists only the source package of 6.18, and no linux-source-6.18."""
-    archive, wanted = tarball(base, origin), ("Makefile", "MAINTAINERS", "Documentation/arch/x86",
-                                              "arch/x86", "include/linux", "include/uapi", "kernel",
-                                              "tools/perf", "tools/testing/selftests/perf_events")
-    present = [name for name in wanted
-               if any(file.startswith(name) for file in project.needed_files(base))]
-    part = cache.entry(f"src/{origin}-{cache.key(archive, *present)}", lambda into: output(
-        "tar", "xf", archive, "-C", into, "--strip-components=1", "--wildcards",
-        "--no-wildcards-match-slash", *(f"*/{name}" for name in present)))
-    print(archive)
-    if base == "7.3" and "perf_update_xregs_size" not in (part / CORE).read_text():
-        line = refused_untouched(part)
-        assert "older than 7.3.7 needs the upstream commits" in line and "b61c12527223" in line
-        return
-    for kind in ("plain", "git"):
-        output("cp", "-r", part, tmp_path / kind)
-        if kind == "git":
-            project.commit(tmp_path / kind)
-        assert "untested" not in succeeds(apply(tmp_path / kind))
-        assert "intel_pmu_pebs_set_regs" in (tmp_path / kind / DS).read_text()
-    assert contents(tmp_path / "plain") == contents(tmp_path / "git")

@@ -5,15 +5,15 @@ import re
 import pytest
 
 from precise.host import sources
-from precise.queue import series
+from precise.queue import apply, series, trees, variants
+from project import STABLE_LINES
 
 FIX_LINES = 260
-STABLE_LINES = 100
 PART_PATCHES = 15
 
 
 @pytest.mark.parametrize("base", ["7.3", *(pytest.param(base, marks=pytest.mark.full)
-                                           for base in series.KERNELS[1:])])
+                                           for base in series.BACKPORTS)])
 def test_each_part_applies_with_what_it_needs(base):
     repository = sources.source(base).repository
     parts = {part.name: part.patches for part in series.parts(base)}
@@ -56,14 +56,28 @@ def test_patches_for_stable_are_short(base):
         assert len(series.code(patch).splitlines()) <= STABLE_LINES, patch
 
 
-@pytest.mark.parametrize("base", series.KERNELS[1:])
-def test_backports_have_the_selftest_of_mainline(base):
-    def selftest(name):
-        return [section.partition("\n@@")[2] for patch in series.patches(name)
-                for section in series.diff(patch).split("diff --git a/")
-                if section.startswith("tools/testing/selftests/perf_events/precise_regs")]
+def test_each_variant_names_patches_that_exist():
+    subjects = [*map(series.subject, series.patches("7.3") + series.in_folder(variants.FOLDER))]
+    for variant in variants.known():
+        for verb, words in variant.steps:
+            assert verb != "patch" or any(words in subject for subject in subjects), variant.source
 
-    assert selftest(base) == selftest("7.3") != []
+
+def test_all_variants_together_still_change_the_series():
+    """A variant fails if the lines that it replaces have left the mainline series."""
+    usable = [variant for variant in variants.known() if "stop" not in dict(variant.steps)]
+    notes = [note for patch in variants.resolve(usable, {}) for note in patch.notes]
+    assert len(notes) == sum(verb == "note" for each in usable for verb, _ in each.steps)
+
+
+@pytest.mark.parametrize("base", [
+    pytest.param(base, marks=() if base == "6.12" else pytest.mark.full)
+    for base in series.BACKPORTS])
+def test_backport_is_what_the_variants_make_of_mainline(tmp_path, base):
+    """If this fails, run `make backports`."""
+    apply.write_backport(base, tmp_path)
+    assert trees.without_positions(tmp_path) == trees.without_positions(series.directory(base))
+    assert (tmp_path / "parts").read_text() == (series.directory(base) / "parts").read_text()
 
 
 def test_perf_parts_are_small_and_apply_with_what_they_need():

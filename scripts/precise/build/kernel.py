@@ -29,7 +29,8 @@ def configure(tree: Path, objects: Path, settings: str, *arguments: Arg) -> None
 
 
 def settings(base: str, config: str) -> str:
-    files = [CONFIGS / f"{name}.config" for name in (*FRAGMENTS[config], base)]
+    files = [CONFIGS / f"{name}.config" for name in
+             (*FRAGMENTS[config], sources.UPSTREAM[base].series)]
     return "".join(file.read_text() for file in files if file.exists())
 
 

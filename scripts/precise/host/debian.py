@@ -21,13 +21,15 @@ Version = tuple[int, ...]
 class Package:
     """The releases of a package whose upstream version starts with `series`.
 
-    Where each release has a name of its own, `names` is a regular expression for them.
+    Where each release has a name of its own, `names` is a regular expression for them. The
+    newest release is preferred, unless `oldest` is set.
     """
     name: str
     series: str
     suites: tuple[str, ...]
     source: bool = True
     names: str = ""
+    oldest: bool = False
 
     @property
     def pattern(self) -> str:
@@ -74,7 +76,7 @@ def upstream_version(version: str) -> Version:
     return tuple(map(int, re.split(r"[-+~]", version.split(":")[-1])[0].split(".")))
 
 
-def download(package: Package, below: Version, into: Path) -> None:
+def download(package: Package, into: Path) -> None:
     with private_apt(package) as options:
         names = [package.name] if not package.names else [
             name for name in output("apt-cache", *options, "pkgnames", package.name).split()
@@ -84,9 +86,7 @@ def download(package: Package, below: Version, into: Path) -> None:
                     in sorted(re.findall(r"^ *(\S+) \| +(\S+) \|", rows, re.MULTILINE))
                     if version.split(":")[-1].startswith(package.series + ".")}
         verb = ["source", "--download-only", "--only-source"] if package.source else ["download"]
-        for release in sorted(releases, reverse=True):
-            if below and release >= below:
-                continue
+        for release in sorted(releases, reverse=not package.oldest):
             try:
                 step(f"Downloading {releases[release]}", cache.log("download"),
                      "apt-get", *options, *verb, releases[release], cwd=into)
@@ -100,14 +100,13 @@ def download(package: Package, below: Version, into: Path) -> None:
 
 
 @functools.cache
-def fetch(package: Package, below: Version = ()) -> Path:
-    """Return upstream's tarball, or the .deb, of the newest release that downloads.
+def fetch(package: Package) -> Path:
+    """Return upstream's tarball, or the .deb, of the preferred release among those that download.
 
     A cached download is kept, however old.
     """
-    name = "-".join(("downloads/" + package.name, package.series, *map(str, below)))
-    return next(cache.entry(name, lambda into: download(package, below, into))
-                .glob(package.pattern))
+    name = f"downloads/{package.name}-{package.series}" + "-oldest" * package.oldest
+    return next(cache.entry(name, lambda into: download(package, into)).glob(package.pattern))
 
 
 def unpacked(package: Package) -> Path:

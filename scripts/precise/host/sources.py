@@ -13,11 +13,16 @@ from . import cache, debian
 from .debian import Package
 from .system import Arg, Error, need, output, say, step, user_path
 
+# Each version of Linux that Debian has, and its suites.
+VERSIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("7.3", "7.2", "7.1", "7.0", "6.19", "6.18", "6.17", "6.16"),
+                    ("trixie-backports",)),
+    "6.12": ("trixie", "trixie-security"),
+    "6.1": ("bookworm", "bookworm-security"),
+}
 UPSTREAM = {
-    "7.3": Package("linux", "7.3", ("trixie-backports",)),
-    "6.18": Package("linux", "6.18", ("trixie-backports",)),
-    "6.12": Package("linux", "6.12", ("trixie", "trixie-security")),
-    "6.1": Package("linux", "6.1", ("bookworm", "bookworm-security")),
+    **{name + "-oldest" * oldest: Package("linux", name, suites, oldest=oldest)
+       for name, suites in VERSIONS.items() for oldest in (False, True)},
     "qemu": Package("qemu", "10.0", ("trixie",)),
 }
 

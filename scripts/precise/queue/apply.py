@@ -1,140 +1,162 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Work out which patches of the kernel series a user's tree lacks, and add them."""
-import os
+"""Work out which patches of the kernel series a tree lacks, and add them or write them down."""
+import email.policy
 import re
+import shutil
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from ..host import sources
 from ..host.sources import git
-from ..host.system import Error, need, say
-from . import series, usertree
-
-# Enough to order releases by age: no major version had more minor ones.
-MINORS_PER_MAJOR = 20
-# The point release that each series was written against.
-WRITTEN_FOR = {"7.3": 8, "6.18": 15, "6.12": 122, "6.1": 187}
-# The point release that brought the upstream commits on which a series builds.
-PREREQUISITES = {"7.3": (7, (
-    '"perf: Move and enhance has_extended_regs() for arch-specific use"',
-    '"perf: Add sampling support for SIMD registers"',
-    'b61c12527223 ("perf/amd/ibs: Fix kernel address leak via REGS_USER and REGS_INTR")'))}
+from ..host.system import ROOT, Error, need, say
+from . import hunks, series, trees, usertree, variants
+from .hunks import Files, Misfit
+from .variants import Patch
 
 
-def version(tree: Path) -> tuple[str, int]:
-    """Return the release, such as 6.12, and its point release."""
+def version(tree: Path) -> str:
+    """Return a name such as 6.12. It only labels the patches."""
     makefile = tree / "Makefile"
-    match = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)\nSUBLEVEL = (\d+)$",
+    match = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)$",
                       makefile.read_text(errors="replace") if makefile.is_file() else "",
                       re.MULTILINE)
     if not match or not (tree / "kernel/events/core.c").is_file():
         raise Error(f"{tree} is not the top of a Linux source tree")
-    return f"{match[1]}.{match[2]}", int(match[3])
+    return f"{match[1]}.{match[2]}"
 
 
-def nearest(release: str) -> str:
-    def age(name: str) -> int:
-        major, minor = map(int, name.split("."))
-        return major * MINORS_PER_MAJOR + minor
-
-    return min(series.KERNELS, key=lambda base: abs(age(base) - age(release)))
-
-
-class Misfit(Exception):
-    """Its arguments are a patch and git's reason."""
+def take_off(whole: Sequence[Patch], files: Files) -> tuple[list[Patch], Files]:
+    """Find the patches that are there by reversing them. Return those, and the files without."""
+    present = []
+    for patch in reversed(whole):
+        with suppress(Misfit):
+            files = hunks.apply(patch.hunks, files, reverse=True)
+            present.append(patch)
+    return present, files
 
 
-class Stage:
-    """A scratch repository with copies of the files that a series touches."""
-
-    def __init__(self, path: Path, whole: Sequence[Path]) -> None:
-        """Find the patches that are there by taking them off, the last one first."""
-        self.path, self.whole = path, whole
-        git(path, "init")
-        git(path, "config", "core.attributesFile", os.devnull)
-        git(path, "add", "--force", ".")
-        self.original = git(path, "write-tree").strip()
-        self.present: set[Path] = set()
-        for patch in reversed(whole):
-            with suppress(Misfit):
-                self.apply(patch, "--reverse")
-                self.present.add(patch)
-        self.bare = git(path, "write-tree").strip()
-
-    def apply(self, patch: Path, *options: str) -> None:
+def put_on(patches: Sequence[Patch], files: Files, others: int) -> Files:
+    for patch in patches:
         try:
-            git(self.path, "apply", "--cached", "--whitespace=nowarn", *options, patch, LC_ALL="C")
+            files = hunks.apply(patch.hunks, files)
+        except Misfit as misfit:
+            file, reason = misfit.args
+            causes = [f"the tree {variant.describe(files)}" for variant in variants.known()
+                      if variant.file == file and variant.concerns(patch)]
+            if "\r\n" in files.get(file, ""):
+                causes = ["it has CRLF line ends, so convert the tree to LF or unpack it again"]
+            elif others:
+                causes.append(f"the tree has {others} of the other patches, so it may have this "
+                              "one with changes")
+            raise Error("; ".join([f"{patch.source.relative_to(ROOT)} does not fit ({file} "
+                                   f"{reason})", *causes])) from None
+    return files
+
+
+def commit(repository: Path, patch: Patch, release: str, before: Files, after: Files) -> None:
+    changed = [name for name in after if after[name] != before.get(name, "")]
+    for name in changed:
+        (repository / name).parent.mkdir(parents=True, exist_ok=True)
+        (repository / name).write_bytes(after[name].encode(errors="surrogateescape"))
+    mail = email.message_from_bytes(patch.source.read_bytes(), policy=email.policy.default)
+    git(repository, "add", "--force", *changed)
+    git(repository, "commit", "--file=-", f"--author={mail['From']}", f"--date={mail['Date']}",
+        stdin=f"{patch.subject}\n\n{patch.changelog(release)}", **sources.IMPORTER)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A scratch repository of the files that the series touches, with the missing patches."""
+    repository: Path
+    release: str
+    is_backport: bool
+    added: list[Patch]
+    had: int
+
+    def write(self, into: Path, letter: str = "") -> list[Path]:
+        """Write the patches, their quilt series and their parts."""
+        trees.write_folder(self.repository, self.release * self.is_backport, letter, into)
+        first = {patch.part: patch.subject for patch in reversed(self.added)}
+        series.write_parts(into, first)
+        return series.in_folder(into)
+
+    def remarks(self) -> str:
+        return (f"; it had the other {self.had} already" * bool(self.had)
+                + f"; Linux {self.release} is untested" * (self.release not in sources.VERSIONS))
+
+
+@contextmanager
+def staged(tree: usertree.PlainTree | usertree.GitTree, stable: bool, part: str) -> Iterator[Stage]:
+    release, names = version(tree.path), variants.needed_files()
+    asked = [each.name for each in series.parts(series.MAINLINE, stable, part)]
+    with tempfile.TemporaryDirectory() as scratch:
+        repository = Path(scratch)
+        tree.copy_out(names, repository)
+        files: Files = {name: (repository / name).read_bytes().decode(errors="surrogateescape")
+                        for name in names if (repository / name).exists()}
+        git(repository, "init")
+        (repository / ".git/info").mkdir(exist_ok=True)
+        (repository / ".git/info/attributes").write_text("* -text\n*.[ch] diff=cpp\n")
+        git(repository, "add", "--force", ".")
+        git(repository, "commit", "-m", "base", **sources.IMPORTER)
+        git(repository, "tag", "base")
+        try:
+            holding = variants.that_hold(files)
+            whole = variants.resolve(holding, files)
+            present, bare = take_off(whole, files)
+            wanted = [patch for patch in whole if patch.part in asked and patch not in present]
+            for count, patch in enumerate(wanted, 1):
+                # A patch that belongs before a present one is put in under it: they may overlap.
+                order = [each for each in whole if each in present or each in wanted[:count]]
+                after = (put_on([patch], files, len(present)) if order[-1] == patch
+                         else put_on(order, bare, len(present)))
+                commit(repository, patch, release * bool(holding), files, after)
+                files = after
         except Error as error:
-            raise Misfit(patch, str(error).rpartition("error: ")[2]) from None
-
-    def add(self, wanted: Sequence[Path], into: Path) -> list[Path]:
-        """Patch the copies. Return the patches again, as they apply after those that are present.
-
-        A patch that belongs before a present one is put in under it, since they may overlap.
-        """
-        before, rebased = self.original, []
-        git(self.path, "read-tree", before)
-        for count, patch in enumerate(wanted, 1):
-            order = [each for each in self.whole if each in self.present or each in wanted[:count]]
-            if order[-1] == patch:
-                self.apply(patch)
-            else:
-                git(self.path, "read-tree", self.bare)
-                for each in order:
-                    self.apply(each)
-            after, file = git(self.path, "write-tree").strip(), into / patch.name
-            git(self.path, "diff", "--no-ext-diff", f"--output={file}", before, after)
-            changelog = patch.read_bytes().partition(b"\n---\n")[0]
-            file.write_bytes(changelog + b"\n---\n" + file.read_bytes())
-            before = after
-            rebased.append(file)
-        git(self.path, "checkout-index", "--all", "--force")
-        return rebased
-
-
-def likely_cause(copies: Path, names: Sequence[str], base: str, point: int | None) -> str:
-    """`point` is None if the tree is of another release than the series."""
-    for name in names:
-        if (copies / name).is_file() and b"\r\n" in (copies / name).read_bytes():
-            return f"; {name} has CRLF line ends, so convert the tree to LF or unpack it again"
-    if point is None or point >= WRITTEN_FOR[base]:
-        return ""
-    since, commits = PREREQUISITES.get(base, (0, ()))
-    if point < since:
-        return f"; a tree older than {base}.{since} needs the upstream commits {', '.join(commits)}"
-    return f"; this tree is older than {base}.{WRITTEN_FOR[base]}, which it is for"
+            raise Error(f"{error}; {tree.path} was not changed") from None
+        yield Stage(repository, release, bool(holding), wanted,
+                    sum(patch.part in asked for patch in present))
 
 
 def apply(path: Path, stable: bool, part: str) -> None:
     need("git")
-    with usertree.opened(path) as tree, tempfile.TemporaryDirectory() as scratch:
-        release, point = version(path)
-        base = nearest(release)
-        untested = f"; there is no series for Linux {release}, so this base is untested" * (
-            base != release)
-        whole, asked = series.patches(base), series.patches(base, stable, part)
-        copies, names = Path(scratch, "copies"), series.files(whole)
-        copies.mkdir()
-        tree.copy_out(names, copies)
-
-        stage = Stage(copies, whole)
-        wanted = [patch for patch in asked if patch not in stage.present]
-        if not wanted:
-            say(f"{path} already has these {len(asked)} patches of the {base} series; "
-                "nothing was changed")
+    with usertree.opened(path) as tree, staged(tree, stable, part) as stage:
+        if not stage.added:
+            say(f"{path} already has these {stage.had} patches; nothing was changed")
             return
-        try:
-            rebased = stage.add(wanted, Path(scratch))
-        except Misfit as misfit:
-            patch, reason = misfit.args
-            cause = likely_cause(copies, names, base, point if base == release else None)
-            cause += (f"; the tree has {len(stage.present)} of the other patches, so it may have "
-                      "this one with changes") * bool(stage.present)
-            raise Error(f"patches/{base}/{patch.name} does not fit ({reason})"
-                        f"{untested}{cause}; {path} was not changed") from None
-        tree.land(rebased, copies)
-    had = len(asked) - len(wanted)
-    say(f"Applied {len(wanted)} patches of the {base} series to {path}"
-        + " as commits" * isinstance(tree, usertree.GitTree)
-        + f"; it had the other {had} already" * bool(had) + untested)
+        tree.land(stage.write(stage.repository / ".git/patches"), stage.repository)
+    say(f"Applied {len(stage.added)} patches to {path}"
+        + " as commits" * isinstance(tree, usertree.GitTree) + stage.remarks())
+
+
+def write_folder(path: Path, stable: bool, part: str, into: Path) -> None:
+    """Write the patches that apply() would add, and leave the tree alone."""
+    need("git")
+    if into.exists() and any(into.iterdir()):
+        raise Error(f"{into} is not empty; remove it, or name another directory with OUT=")
+    with usertree.opened(path) as tree, staged(tree, stable, part) as stage:
+        if not stage.added:
+            raise Error(f"{path} already has these {stage.had} patches")
+        stage.write(into)
+    say(f"Wrote {len(stage.added)} patches for {path} to {into}{stage.remarks()}")
+
+
+def write_backport(name: str, into: Path) -> None:
+    """Write what patches/NAME has to hold. The text of its cover letter comes from there."""
+    origin = sources.source(name)
+    names = git(origin.repository, "ls-tree", "--name-only", "base", "Makefile",
+                *variants.needed_files()).split()
+    with staged(usertree.PlainTree(sources.excerpt(name, *names)), False, "") as stage:
+        stage.write(into, "\n\n".join(series.cover_text(series.directory(name) / series.COVER)))
+
+
+def refresh_backports() -> None:
+    for name in series.BACKPORTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_backport(name, Path(scratch))
+            trees.replace_folder(series.directory(name), Path(scratch))
+            shutil.copy(Path(scratch, "parts"), series.directory(name))
+        say(f"{series.directory(name)}: {len(series.patches(name))} patches")

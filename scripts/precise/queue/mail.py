@@ -31,7 +31,7 @@ def recipients(tree: Path, name: str, patches: list[Path]) -> list[str]:
                       "--no-fixes", "--no-rolestats", "--no-mailmap", *options,
                       *patches, cwd=tree).splitlines()
 
-    to = [STABLE_LIST] if series.is_backport(name) else find("--no-r", "--no-l")
+    to = [STABLE_LIST] if name in series.BACKPORTS else find("--no-r", "--no-l")
     return [*(f"--to={address}" for address in to),
             *(f"--cc={address}" for address in find() if address not in to)]
 
@@ -39,7 +39,7 @@ def recipients(tree: Path, name: str, patches: list[Path]) -> list[str]:
 def write(name: str, sign_off: bool, stable: bool, part: str, into: Path) -> None:
     need("git", "perl")
     # A backport goes to the stable list, where the rest has no place.
-    selection = (name, stable or series.is_backport(name), part)
+    selection = (name, stable or name in series.BACKPORTS, part)
     patches, identity = series.patches(*selection), sender()
     with tempfile.TemporaryDirectory() as scratch:
         tree, letters = Path(scratch, "tree"), Path(scratch, "letters")
@@ -49,8 +49,8 @@ def write(name: str, sign_off: bool, stable: bool, part: str, into: Path) -> Non
             git(tree, "am", patch, **identity)
             git(tree, "commit", "--amend", "--no-edit", "--reset-author",
                 *["--signoff"] * sign_off, **identity)
-        trees.format_patches(tree, name, series.letter(*selection), letters,
-                             *recipients(tree, name, patches), **identity)
+        trees.format_patches(tree, name * (name in series.BACKPORTS), series.letter(*selection),
+                             letters, *recipients(tree, name, patches), **identity)
         # The sender may have edited what is there.
         if into.exists():
             earlier = Path(tempfile.mkdtemp(prefix=f"{into.name}.old-", dir=into.parent))
@@ -58,7 +58,7 @@ def write(name: str, sign_off: bool, stable: bool, part: str, into: Path) -> Non
             say(f"The earlier mail is now in {earlier}")
         shutil.copytree(letters, into)
     say(f"Wrote a cover letter and {len(patches)} patches to {into}; nothing was sent.")
-    if name == series.KERNELS[0]:
+    if name == series.MAINLINE:
         say(f"The series is for Linux {name}, and not for the current tip. A mechanical rebase\n"
             "onto 7.4 silently undoes the fix for some events: see docs/upstream.md.")
     if not sign_off:

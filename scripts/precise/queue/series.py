@@ -3,13 +3,16 @@
 import configparser
 import email.policy
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..host.system import ROOT, Error
 
-KERNELS = ("7.3", "6.18", "6.12", "6.1")
+MAINLINE = "7.3"
+# Their folders are made from mainline's, with the variants.
+BACKPORTS = ("6.18", "6.12", "6.1")
+KERNELS = (MAINLINE, *BACKPORTS)
 # Each series, and the release of Linux that it applies to.
 BASES = {**{name: name for name in KERNELS}, "perf": "7.3", "refuse": "7.3"}
 COVER = "0000-cover-letter.patch"
@@ -58,6 +61,17 @@ def divide(name: str, found: Sequence[Path]) -> list[Part]:
             for part, start, end in zip(table.sections(), starts, [*starts[1:], len(found)])]
 
 
+def write_parts(folder: Path, first: Mapping[str, str]) -> None:
+    """Write a file like mainline's `parts`, given the subject that each part starts with."""
+    text = "# Each part runs from the patch with its first subject up to the next part.\n"
+    for part in parts(MAINLINE):
+        if part.name in first:
+            text += (f"\n[{part.name}]\nfirst = {first[part.name]}\n"
+                     + f"needs = {' '.join(part.needs)}\n" * bool(part.needs)
+                     + "stable = yes\n" * part.stable)
+    (folder / "parts").write_text(text)
+
+
 def parts(name: str, stable: bool = False, part: str = "") -> list[Part]:
     """List a series' parts in order: all, those for stable, or one with those that it needs."""
     known = {each.name: each for each in divide(name, in_folder(directory(name)))}
@@ -99,14 +113,6 @@ def files(applied: Sequence[Path]) -> list[str]:
     """List the files that some patches touch."""
     return sorted({name for patch in applied for name
                    in re.findall(r"^diff --git a/\S+ b/(\S+)$", diff(patch), re.MULTILINE)})
-
-
-def is_backport(name: str) -> bool:
-    return name in KERNELS[1:]
-
-
-def subject_prefix(name: str) -> str:
-    return f"PATCH {name}.y" if is_backport(name) else "PATCH"
 
 
 def cover_text(cover: Path) -> tuple[str, str]:

@@ -12,8 +12,7 @@ from ..host.sources import git
 from ..host.system import ROOT, Error, say, step
 from . import series
 
-FORMAT = ("--zero-commit", "--no-signature", "--abbrev=12", "--numbered", "--cover-letter",
-          "--cover-from-description=subject")
+FORMAT = ("--zero-commit", "--no-signature", "--abbrev=12", "--numbered")
 # Files that these series add are also kept as source, at their upstream paths.
 MIRRORED = ("7.3", "perf")
 # What patches/ held, and the tree's commit, when the two last agreed.
@@ -111,37 +110,47 @@ def checkout(name: str) -> None:
             say(f"Your edit to {file} is in that tree, uncommitted")
 
 
-def format_patches(tree: Path, name: str, letter: str, into: Path, *options: str,
+def format_patches(tree: Path, backport: str, letter: str, into: Path, *options: str,
                    **identity: str) -> None:
-    """Write the commits as patches, with this subject and text in their cover letter."""
+    """Write the commits as patches. Any `letter` is the subject and text of their cover letter.
+
+    `backport` is the stable release that they are for, if any.
+    """
     branch = git(tree, "branch", "--show-current").strip()
     if not branch:
         raise Error(f"{tree} is not on a branch")
     git(tree, "-c", f"branch.{branch}.description={letter}", "format-patch", *FORMAT, *options,
-        f"--subject-prefix={series.subject_prefix(name)}", "-o", into, "base", **identity)
+        *("--cover-letter", "--cover-from-description=subject") * bool(letter),
+        "--subject-prefix=PATCH" + f" {backport}.y" * bool(backport), "-o", into, "base",
+        **identity)
 
 
-def format_series(tree: Path, name: str, into: Path) -> None:
-    cover = series.directory(name) / series.COVER
-    text = series.cover_text(cover) if cover.exists() else ("Subject", "Text")
-    format_patches(tree, name, "\n\n".join(text), into, **sources.IMPORTER)
+def write_folder(tree: Path, backport: str, letter: str, into: Path) -> None:
+    """The same, with a quilt series, and alike whoever writes it and whenever."""
+    format_patches(tree, backport, letter, into, **sources.IMPORTER)
     patches = series.in_folder(into)
     if not patches:
         raise Error(f"{tree} has no commits on top of 'base'")
-    # Fail before anything is replaced, if a part has lost its first patch.
-    series.divide(name, patches)
-    # git would sign the cover letter as the user, and date it today.
-    letter = (into / series.COVER).read_text()
-    origin = re.compile(r"^From: .*?^Date: .*?$", re.MULTILINE | re.DOTALL)
-    letter = origin.sub(lambda _: str(origin.findall(patches[-1].read_text())[0]), letter, count=1)
-    (into / series.COVER).write_text(letter)
     (into / "series").write_text("".join(f"{patch.name}\n" for patch in patches))
+    if letter:
+        origin = re.compile(r"^From: .*?^Date: .*?$", re.MULTILINE | re.DOTALL)
+        (into / series.COVER).write_text(origin.sub(
+            lambda _: str(origin.findall(patches[-1].read_text())[0]),
+            (into / series.COVER).read_text(), count=1))
 
 
 def without_positions(folder: Path) -> dict[str, str]:
     """Read a series, less what differs from one point release to the next."""
     return {file.name: re.sub(r"^(index |@@ ).*", "", file.read_text(), flags=re.MULTILINE)
             for file in [*folder.glob("*.patch"), *folder.glob("series")]}
+
+
+def replace_folder(folder: Path, new: Path) -> None:
+    if without_positions(new) != without_positions(folder):
+        for old in folder.glob("*.patch"):
+            old.unlink()
+        shutil.copytree(new, folder, dirs_exist_ok=True)
+        folder.chmod(folder.parent.stat().st_mode)
 
 
 def export(name: str) -> None:
@@ -163,12 +172,12 @@ def export(name: str) -> None:
                         f"commit the change in {tree}")
 
     with tempfile.TemporaryDirectory() as scratch:
-        format_series(tree, name, Path(scratch))
-        if without_positions(Path(scratch)) != without_positions(folder):
-            for old in folder.glob("*.patch"):
-                old.unlink()
-            shutil.copytree(scratch, folder, dirs_exist_ok=True)
-            folder.chmod(folder.parent.stat().st_mode)
+        cover = folder / series.COVER
+        text = series.cover_text(cover) if cover.exists() else ("Subject", "Text")
+        write_folder(tree, name * (name in series.BACKPORTS), "\n\n".join(text), Path(scratch))
+        # Fail before anything is replaced, if a part has lost its first patch.
+        series.divide(name, series.in_folder(Path(scratch)))
+        replace_folder(folder, Path(scratch))
     for file in mirrored:
         (ROOT / file).unlink(missing_ok=True)
     for file in added_files(name):
@@ -176,3 +185,6 @@ def export(name: str) -> None:
         shutil.copy(tree / file, ROOT / file)
     mark_synced(tree, name)
     say(f"{folder}: {len(exported(name))} patches")
+    if name in series.BACKPORTS:
+        say(f"'make apply' does not read that folder, and 'make backports' rewrites it: put your "
+            f"change into patches/{series.MAINLINE} or patches/variants too.")
