@@ -9,8 +9,8 @@ RELEASES = tests/kernel/test_releases.py
 export PREFIX ?= /usr/local
 export DESTDIR
 
-COMMANDS = demo apply patches backports selftest perf deb dist checkout export mail bench-kernel \
-	test-packages
+COMMANDS = demo apply patches backports selftest perf deb dist checkout export fold mail \
+	bench-kernel test-packages
 .PHONY: help python check test test-full test-releases bench bench-perf bench-runtimes install \
 	clean $(COMMANDS)
 .NOTPARALLEL:
@@ -30,6 +30,7 @@ make deb                   the same as a Debian package, in build/
 make dist                  the same as a tarball that runs anywhere, in build/
 make checkout BASE=7.3     trees/7.3, with the series as commits
 make export BASE=7.3       from that tree back to patches/7.3
+make fold BASE=perf        put your edits under tools/ into the patches that they belong to
 make backports             write patches/6.* again, from patches/7.3 and patches/variants
 make mail BASE=7.3         build/mail/7.3, ready to send; SIGNOFF=1 adds your Signed-off-by
 make bench                 the figures in the docs; or bench-kernel, bench-perf, bench-runtimes
@@ -40,6 +41,7 @@ BASE is 7.3 (the default), 6.18, 6.12, 6.1, perf or refuse.
 demo, apply, patches, selftest and mail take the whole kernel series. PART=name takes one part and
 those that it needs: sizes, fix, entry or regs-intr. STABLE=1 takes sizes and fix.
 mail BASE=perf takes the parts in patches/perf/parts in the same way.
+mail PATCH='words' writes the one patch that has those words in its subject.
 endef
 
 help:

@@ -59,9 +59,10 @@ COMMANDS: dict[str, Callable[[], None]] = {
     "deb": lambda: say(f"Wrote {packages.deb(BUILD)}"),
     "dist": lambda: say(f"Wrote {packages.tarball(BUILD)}"),
     "checkout": lambda: trees.checkout(base()),
+    "fold": lambda: trees.fold(base()),
     "export": lambda: trees.export(base()),
     "mail": lambda: mail.write(base(), switch("SIGNOFF"), switch("STABLE"), part(),
-                               BUILD / "mail" / base()),
+                               os.environ.get("PATCH", ""), BUILD / "mail" / base()),
     "bench-kernel": kernel_cost.run,
     "test-packages": lambda: system.need(*TEST_PACKAGES),
 }

@@ -52,6 +52,14 @@ def test_part_goes_with_its_own_letter_and_what_it_needs(root, name, part):
         *map(series.subject, series.patches(name, part=part))]
 
 
+def test_fix_for_lld_goes_alone(root):
+    assert "one patch" in succeeds(project.make("mail", "BASE=perf", "PATCH=lld", root=root))
+    letter, = letters(root, "perf")
+    assert letter["Subject"].startswith("[PATCH] ") and "namhyung@" in letter["To"]
+    assert "from one subject" in refused(project.make("mail", "PATCH=perf", root=root))
+    assert "without other patches" in refused(project.make("mail", "PATCH=SYSENTER", root=root))
+
+
 def test_signs_off_when_asked_and_keeps_the_earlier_mail(root):
     succeeds(project.make("mail", "BASE=refuse", root=root))
     succeeds(project.make("mail", "BASE=refuse", "SIGNOFF=1", root=root))

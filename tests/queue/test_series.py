@@ -5,7 +5,7 @@ import re
 import pytest
 
 from precise.host import sources
-from precise.queue import apply, series, trees, variants
+from precise.queue import apply, folders, series, variants
 from project import STABLE_LINES
 
 FIX_LINES = 260
@@ -76,7 +76,7 @@ def test_all_variants_together_still_change_the_series():
 def test_backport_is_what_the_variants_make_of_mainline(tmp_path, base):
     """If this fails, run `make backports`."""
     apply.write_backport(base, tmp_path)
-    assert trees.without_positions(tmp_path) == trees.without_positions(series.directory(base))
+    assert folders.without_positions(tmp_path) == folders.without_positions(series.directory(base))
     assert (tmp_path / "parts").read_text() == (series.directory(base) / "parts").read_text()
 
 

@@ -8,7 +8,7 @@ import project
 from precise.host import sources
 from precise.host.sources import git
 from precise.host.system import ROOT
-from precise.queue import series, trees
+from precise.queue import folders, series, trees
 from project import append, contents, refused, succeeds
 
 CORE = "kernel/events/core.c"
@@ -58,14 +58,61 @@ def test_source_files_and_patches_agree():
                        for name, text in contents(ROOT / top).items()}
 
 
+def own_source():
+    """Return a C file that one patch of the perf series adds, and that patch's name."""
+    touched = {patch.name: series.files([patch]) for patch in series.patches("perf")}
+    for file in trees.added_files("perf"):
+        names = [name for name, files in touched.items() if file in files]
+        if file.endswith(".c") and len(names) == 1:
+            return file, names[0]
+
+
+def changed(before, folder):
+    after = contents(folder)
+    return {name for name in {*before, *after} if before.get(name) != after.get(name)}
+
+
 def test_edit_to_a_source_file_goes_through_the_tree_into_a_patch(tmp_path):
-    clone, name = Clone(tmp_path, "perf"), "tools/perf/util/unwind/x86.c"
+    clone, name = Clone(tmp_path, "perf"), own_source()[0]
     append(clone.root / name, "/* mine */\n")
     assert f"Your edit to {name}" in succeeds(clone.make("checkout"))
     project.commit(clone.tree)
     succeeds(clone.make("export"))
     assert "\n+/* mine */\n" in series.in_folder(clone.patches)[-1].read_text()
     assert (clone.root / name).read_text().endswith("/* mine */\n")
+
+
+def test_fold_changes_only_the_patch_that_has_the_lines(tmp_path):
+    clone, (name, patch) = Clone(tmp_path, "perf"), own_source()
+    before = contents(clone.patches)
+    append(clone.root / name, "/* mine */\n")
+    assert "edits to 1 files" in succeeds(clone.make("fold"))
+    assert changed(before, clone.patches) == {patch, series.COVER}
+    assert "\n+/* mine */\n" in (clone.patches / patch).read_text()
+    assert "edits to 0 files" in succeeds(clone.make("fold"))
+
+
+def test_new_patch_in_the_middle_rewrites_no_other(tmp_path):
+    """It moves all lines of a file that later patches change."""
+    clone = Clone(tmp_path, "perf")
+    succeeds(clone.make("checkout"))
+    before, file = contents(clone.patches), clone.tree / "tools/perf/builtin-script.c"
+    first, *rest = git(clone.tree, "rev-list", "--reverse", "base..").split()
+    git(clone.tree, "reset", "--hard", first)
+    file.write_text("/* mine */\n" + file.read_text())
+    project.commit(clone.tree)
+    git(clone.tree, "cherry-pick", *rest, **sources.IMPORTER)
+    succeeds(clone.make("export"))
+    new = series.in_folder(clone.patches)[1].name
+    assert new.endswith("A-change.patch")
+    assert changed(before, clone.patches) == {new, series.COVER, "series"}
+
+
+@pytest.mark.parametrize("earlier, expected", [
+    ([0, 0], [50, 100]), ([50, 0, 0, 100], [50, 75, 87, 100]), ([150, 50, 100], [25, 50, 100]),
+    ([1, 0, 2], [50, 100, 150])])
+def test_numbers_stay_while_there_is_room(earlier, expected):
+    assert folders.numbers(earlier) == expected
 
 
 def test_new_commit_is_exported_and_survives(clone):

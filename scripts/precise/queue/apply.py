@@ -12,7 +12,7 @@ from pathlib import Path
 from ..host import sources
 from ..host.sources import git
 from ..host.system import ROOT, Error, need, say
-from . import hunks, series, trees, usertree, variants
+from . import folders, hunks, series, usertree, variants
 from .hunks import Files, Misfit
 from .variants import Patch
 
@@ -78,7 +78,7 @@ class Stage:
 
     def write(self, into: Path, letter: str = "") -> list[Path]:
         """Write the patches, their quilt series and their parts."""
-        trees.write_folder(self.repository, self.release * self.is_backport, letter, into)
+        folders.write_folder(self.repository, self.release * self.is_backport, letter, into)
         first = {patch.part: patch.subject for patch in reversed(self.added)}
         series.write_parts(into, first)
         return series.in_folder(into)
@@ -157,6 +157,6 @@ def refresh_backports() -> None:
     for name in series.BACKPORTS:
         with tempfile.TemporaryDirectory() as scratch:
             write_backport(name, Path(scratch))
-            trees.replace_folder(series.directory(name), Path(scratch))
+            folders.replace_folder(series.directory(name), Path(scratch))
             shutil.copy(Path(scratch, "parts"), series.directory(name))
         say(f"{series.directory(name)}: {len(series.patches(name))} patches")

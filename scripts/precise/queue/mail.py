@@ -8,7 +8,7 @@ from pathlib import Path
 from ..host import sources
 from ..host.sources import git
 from ..host.system import ROOT, Error, need, output, say
-from . import series, trees
+from . import folders, series
 
 GET_MAINTAINER = "scripts/get_maintainer.pl"
 STABLE_LIST = "stable@vger.kernel.org"
@@ -36,28 +36,45 @@ def recipients(tree: Path, name: str, patches: list[Path]) -> list[str]:
             *(f"--cc={address}" for address in find() if address not in to)]
 
 
-def write(name: str, sign_off: bool, stable: bool, part: str, into: Path) -> None:
+def one_of(patches: list[Path], words: str) -> Path:
+    found = [patch for patch in patches if words in series.subject(patch)]
+    if len(found) != 1:
+        raise Error(f"PATCH must be words from one subject, but {len(found)} have '{words}'")
+    return found[0]
+
+
+def write(name: str, sign_off: bool, stable: bool, part: str, words: str, into: Path) -> None:
+    """With `words`, write only the patch that has them in its subject, with no cover letter."""
     need("git", "perl")
     # A backport goes to the stable list, where the rest has no place.
     selection = (name, stable or name in series.BACKPORTS, part)
     patches, identity = series.patches(*selection), sender()
+    letter = "" if words else series.letter(*selection)
+    if words:
+        patches = [one_of(patches, words)]
     with tempfile.TemporaryDirectory() as scratch:
         tree, letters = Path(scratch, "tree"), Path(scratch, "letters")
         sources.sparse_clone(sources.source(series.BASES[name]), tree,
                              [GET_MAINTAINER, "MAINTAINERS", *series.files(patches)])
         for patch in patches:
-            git(tree, "am", patch, **identity)
+            try:
+                git(tree, "am", patch, **identity)
+            except Error:
+                raise Error(f"{patch.name} does not apply" + " without other patches; send its part"
+                            * bool(words)) from None
             git(tree, "commit", "--amend", "--no-edit", "--reset-author",
                 *["--signoff"] * sign_off, **identity)
-        trees.format_patches(tree, name * (name in series.BACKPORTS), series.letter(*selection),
-                             letters, *recipients(tree, name, patches), **identity)
+        folders.format_patches(tree, name * (name in series.BACKPORTS), letter, letters,
+                               *["--no-numbered"] * bool(words), *recipients(tree, name, patches),
+                               **identity)
         # The sender may have edited what is there.
         if into.exists():
             earlier = Path(tempfile.mkdtemp(prefix=f"{into.name}.old-", dir=into.parent))
             into.replace(earlier)
             say(f"The earlier mail is now in {earlier}")
         shutil.copytree(letters, into)
-    say(f"Wrote a cover letter and {len(patches)} patches to {into}; nothing was sent.")
+    written = "one patch" if words else f"a cover letter and {len(patches)} patches"
+    say(f"Wrote {written} to {into}; nothing was sent.")
     if name == series.MAINLINE:
         say(f"The series is for Linux {name}, and not for the current tip. A mechanical rebase\n"
             "onto 7.4 silently undoes the fix for some events: see docs/upstream.md.")

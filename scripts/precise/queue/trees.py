@@ -9,10 +9,9 @@ from pathlib import Path
 
 from ..host import sources
 from ..host.sources import git
-from ..host.system import ROOT, Error, say, step
-from . import series
+from ..host.system import ROOT, Error, need, say, step
+from . import folders, series
 
-FORMAT = ("--zero-commit", "--no-signature", "--abbrev=12", "--numbered")
 # Files that these series add are also kept as source, at their upstream paths.
 MIRRORED = ("7.3", "perf")
 # What patches/ held, and the tree's commit, when the two last agreed.
@@ -110,47 +109,29 @@ def checkout(name: str) -> None:
             say(f"Your edit to {file} is in that tree, uncommitted")
 
 
-def format_patches(tree: Path, backport: str, letter: str, into: Path, *options: str,
-                   **identity: str) -> None:
-    """Write the commits as patches. Any `letter` is the subject and text of their cover letter.
-
-    `backport` is the stable release that they are for, if any.
-    """
-    branch = git(tree, "branch", "--show-current").strip()
-    if not branch:
-        raise Error(f"{tree} is not on a branch")
-    git(tree, "-c", f"branch.{branch}.description={letter}", "format-patch", *FORMAT, *options,
-        *("--cover-letter", "--cover-from-description=subject") * bool(letter),
-        "--subject-prefix=PATCH" + f" {backport}.y" * bool(backport), "-o", into, "base",
-        **identity)
-
-
-def write_folder(tree: Path, backport: str, letter: str, into: Path) -> None:
-    """The same, with a quilt series, and alike whoever writes it and whenever."""
-    format_patches(tree, backport, letter, into, **sources.IMPORTER)
-    patches = series.in_folder(into)
-    if not patches:
-        raise Error(f"{tree} has no commits on top of 'base'")
-    (into / "series").write_text("".join(f"{patch.name}\n" for patch in patches))
-    if letter:
-        origin = re.compile(r"^From: .*?^Date: .*?$", re.MULTILINE | re.DOTALL)
-        (into / series.COVER).write_text(origin.sub(
-            lambda _: str(origin.findall(patches[-1].read_text())[0]),
-            (into / series.COVER).read_text(), count=1))
-
-
-def without_positions(folder: Path) -> dict[str, str]:
-    """Read a series, less what differs from one point release to the next."""
-    return {file.name: re.sub(r"^(index |@@ ).*", "", file.read_text(), flags=re.MULTILINE)
-            for file in [*folder.glob("*.patch"), *folder.glob("series")]}
-
-
-def replace_folder(folder: Path, new: Path) -> None:
-    if without_positions(new) != without_positions(folder):
-        for old in folder.glob("*.patch"):
-            old.unlink()
-        shutil.copytree(new, folder, dirs_exist_ok=True)
-        folder.chmod(folder.parent.stat().st_mode)
+def fold(name: str) -> None:
+    """Put each edit to a file of our own into the patch that last changed those lines."""
+    need("git", "git-absorb")
+    patches = exported(name)
+    committer = author(patches[0])
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(scratch)
+        sources.sparse_clone(sources.source(series.BASES[name]), tree, series.files(patches))
+        git(tree, "config", "user.name", committer["GIT_COMMITTER_NAME"])
+        git(tree, "config", "user.email", committer["GIT_COMMITTER_EMAIL"])
+        git(tree, "am", "--whitespace=nowarn", *patches)
+        for file in added_files(name):
+            if not (ROOT / file).exists():
+                raise Error(f"{file} is missing; remove a file in the tree of 'make checkout'")
+            shutil.copyfile(ROOT / file, tree / file)
+        git(tree, "add", "--update")
+        edited = git(tree, "diff", "--cached", "--name-only").split()
+        if edited:
+            git(tree, "absorb", "--force", "--base", "base")
+            require_committed(tree)
+            git(tree, "rebase", "--interactive", "--autosquash", "base", GIT_SEQUENCE_EDITOR="true")
+            folders.save(tree, name)
+    say(f"Folded the edits to {len(edited)} files into {series.directory(name)}")
 
 
 def export(name: str) -> None:
@@ -171,13 +152,7 @@ def export(name: str) -> None:
             raise Error(f"{kept} was edited here, and exporting would undo that; "
                         f"commit the change in {tree}")
 
-    with tempfile.TemporaryDirectory() as scratch:
-        cover = folder / series.COVER
-        text = series.cover_text(cover) if cover.exists() else ("Subject", "Text")
-        write_folder(tree, name * (name in series.BACKPORTS), "\n\n".join(text), Path(scratch))
-        # Fail before anything is replaced, if a part has lost its first patch.
-        series.divide(name, series.in_folder(Path(scratch)))
-        replace_folder(folder, Path(scratch))
+    folders.save(tree, name)
     for file in mirrored:
         (ROOT / file).unlink(missing_ok=True)
     for file in added_files(name):
