@@ -41,6 +41,11 @@ def folder(tree, directory):
     return series.in_folder(directory / "patches")
 
 
+def changes(patch):
+    """Return the lines that it adds to kernel code and removes, in any order."""
+    return sorted(re.findall(r"^[-+](?![-+]{2} ).+", series.code(patch), re.MULTILINE))
+
+
 def holding(tree):
     return {variant.source.stem for variant in variants.that_hold(
         {name: text.decode() for name, text in contents(tree).items()})}
@@ -65,12 +70,23 @@ def test_series_applies(tmp_path, release):
                        *(patch for patch in patches if series.code(patch)))
     for patch in patches:
         assert len(series.code(patch).splitlines()) <= project.STABLE_LINES, patch
+        if "same as mainline ]" in patch.read_text():
+            original, = (each for each in series.patches("7.3")
+                         if series.subject(each) == series.subject(patch))
+            assert changes(patch) == changes(original), patch
 
 
 def test_each_variant_is_booted():
     used = {name for release in BOOTED for name in holding(excerpt(release))}
     assert {variant.source.stem for variant in variants.known()} - used == {
-        "00-too-new", "01-too-old"}
+        "00-too-new", "01-too-old", "48-branch-counters"}
+
+
+def test_call_as_it_was_in_releases_that_debian_lacks(tmp_path):
+    tree = shutil.copytree(excerpt("6.12-oldest"), tmp_path / "linux")
+    (tree / DS).write_text((tree / DS).read_text().replace("lbr_stack, NULL)", "lbr_stack)"))
+    succeeds(project.make("apply", f"TREE={tree}"))
+    assert "lbr_stack);\n\tintel_pmu_pebs_set_regs(" in (tree / DS).read_text()
 
 
 def check_patched(image, directory):

@@ -281,7 +281,9 @@ def test_version_number_does_not_choose_the_patches(tree, major, minor, remark):
      "Let-a-driver-set.* does not fit .*core.c.* the tree lacks commit 76ed27608f7d")])
 def test_misfit_names_the_patch_and_the_upstream_commit(tree, name, old, new, expected):
     (tree / name).write_text((tree / name).read_text().replace(old, new))
-    assert re.search(expected, refused_untouched(tree))
+    line = refused_untouched(tree)
+    assert re.search(expected, line) and line.count("commit ") <= 2
+    succeeds(apply(tree, "PART=sizes"))
 
 
 @pytest.mark.parametrize("kind", ["plain"])

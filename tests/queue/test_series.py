@@ -64,8 +64,11 @@ def test_each_variant_names_patches_that_exist():
 
 
 def test_all_variants_together_still_change_the_series():
-    """A variant fails if the lines that it replaces have left the mainline series."""
-    usable = [variant for variant in variants.known() if "stop" not in dict(variant.steps)]
+    """A variant fails if the lines that it replaces have left the mainline series.
+
+    One is for the form that a call had between its absence and today.
+    """
+    usable = [variant for variant in variants.known() if "48-" not in variant.source.name]
     notes = [note for patch in variants.resolve(usable, {}) for note in patch.notes]
     assert len(notes) == sum(verb == "note" for each in usable for verb, _ in each.steps)
 

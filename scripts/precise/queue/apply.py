@@ -40,18 +40,20 @@ def take_off(whole: Sequence[Patch], files: Files) -> tuple[list[Patch], Files]:
 
 def put_on(patches: Sequence[Patch], files: Files, others: int) -> Files:
     for patch in patches:
+        if patch.obstacle:
+            raise Error(f"{patch.source.relative_to(ROOT)} does not fit {patch.obstacle}")
         try:
             files = hunks.apply(patch.hunks, files)
         except Misfit as misfit:
-            file, reason = misfit.args
+            hunk, reason = misfit.args
             causes = [f"the tree {variant.describe(files)}" for variant in variants.known()
-                      if variant.file == file and variant.concerns(patch)]
-            if "\r\n" in files.get(file, ""):
+                      if variant.decides(patch, hunk)]
+            if "\r\n" in files.get(hunk.file, ""):
                 causes = ["it has CRLF line ends, so convert the tree to LF or unpack it again"]
             elif others:
                 causes.append(f"the tree has {others} of the other patches, so it may have this "
                               "one with changes")
-            raise Error("; ".join([f"{patch.source.relative_to(ROOT)} does not fit ({file} "
+            raise Error("; ".join([f"{patch.source.relative_to(ROOT)} does not fit ({hunk.file} "
                                    f"{reason})", *causes])) from None
     return files
 

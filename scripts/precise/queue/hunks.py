@@ -15,7 +15,7 @@ Files = Mapping[str, str]
 
 
 class Misfit(Exception):
-    """Its arguments are a file's name and what is wrong with the file."""
+    """Its arguments are a hunk and what is wrong with its file."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Hunk:
             if len(places) == 1:
                 return text[:places[0]] + put + text[places[0] + len(sought):]
         landmark = max(old, key=len, default="").strip()
-        raise Misfit(self.file, f"has no single place for the change near '{landmark}'"
+        raise Misfit(self, f"has no single place for the change near '{landmark}'"
                      if old else "exists already")
 
 
@@ -71,6 +71,6 @@ def apply(hunks: Sequence[Hunk], files: Files, reverse: bool = False) -> dict[st
     result = dict(files)
     for hunk in hunks[::-1] if reverse else hunks:
         if hunk.file not in result and hunk.side("+"):
-            raise Misfit(hunk.file, "is missing")
+            raise Misfit(hunk, "is missing")
         result[hunk.file] = hunk.apply(result.get(hunk.file, ""), reverse)
     return result

@@ -21,6 +21,8 @@ class Patch:
     # The changelog, and then the hunks.
     text: str
     notes: tuple[str, ...] = ()
+    # Why it must not be applied, even if its hunks fit.
+    obstacle: str = ""
 
     @property
     def subject(self) -> str:
@@ -57,8 +59,12 @@ class Variant:
     def is_in(self, files: Files) -> bool:
         return bool(re.search(self.pattern, files.get(self.file, "")))
 
-    def concerns(self, patch: Patch) -> bool:
-        return any(verb == "patch" and words in patch.subject for verb, words in self.steps)
+    def decides(self, patch: Patch, hunk: hunks.Hunk) -> bool:
+        """Tell whether the variant replaces a line of this hunk, or has put one there."""
+        text = "".join(hunk.lines)
+        return (any(verb == "patch" and words in patch.subject for verb, words in self.steps)
+                and any(max(words.splitlines(), key=len) in text for verb, words in self.steps
+                        if words and verb in ("old", "new", "drop", "hunk")))
 
     def describe(self, files: Files) -> str:
         return f"{'has' if self.is_in(files) else 'lacks'} {self.change}"
@@ -111,9 +117,10 @@ def adapt(patches: list[Patch], variant: Variant, files: Files) -> list[Patch]:
         if not first:
             continue
         if verb == "stop":
-            raise Error(f"{first.source.relative_to(ROOT)} does not fit a tree that "
-                        f"{variant.describe(files)}: {' '.join(words.split())}")
-        if verb == "before":
+            obstacle = f"a tree that {variant.describe(files)}: {' '.join(words.split())}"
+            patches = [replace(patch, obstacle=obstacle) if patch is first else patch
+                       for patch in patches]
+        elif verb == "before":
             at = patches.index(first)
             patches = [*patches[:at], read_patch(FOLDER / words, first.part), *patches[at:]]
         elif verb in ("new", "drop", "hunk", "note"):
