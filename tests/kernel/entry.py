@@ -149,25 +149,22 @@ def ist_in_entry_and_exit(image, directory, pti="on", parts=contract.WHOLE):
     sp = Counter(record.regs["sp"] for record in run(0)[0].records
                  if in_kernel(record.regs["sp"])).most_common(1)[0][0]
     end = (sp | STACK_SIZE - 1) + 1
-    handler, calls = symbol(image, "exc_debug"), GETPPID.items()
-    # For each kind of system call, the distances from its start.
-    in_c, in_handler, without = (defaultdict(list) for _ in range(3))
+    found = defaultdict(list)
     for outcome in run(end - BX_SLOT):
         contract.check("icelake", outcome, parts=parts)
         for sample, record in contract.pair("icelake", outcome.job.attrs[0], outcome.samples(),
                                             outcome.records):
-            nmi = record.nmi
-            if not nmi.left_user or (nmi.left_user.detail, nmi.left_user.regs["ax"]) not in calls:
-                continue
-            kind, distance = nmi.left_user.detail, nmi.instructions - nmi.left_user.instructions
-            for found, wanted in ((in_c, end - STACK_SIZE < nmi.regs["sp"] < end - FRAME_SIZE),
-                                  (in_handler, 0 <= nmi.regs["ip"] - handler < 256),
-                                  (without, not sample.user)):
-                found[kind] += [distance] * wanted
-    for kind in GETPPID:
-        saved = min(in_c[kind])
-        assert sum(distance > saved for distance in in_handler[kind]) > 20
-        assert without[kind] and max(without[kind]) < saved
+            if left := record.nmi.left_user:
+                found[left.detail, left.regs["ax"]].append(
+                    (record.nmi.instructions - left.instructions, record.nmi.regs, sample))
+    handler = symbol(image, "exc_debug")
+    for call in GETPPID.items():
+        ist = next(regs["sp"] for _, regs, _ in found[call] if 0 <= regs["ip"] - handler < 64)
+        saved = min(distance for distance, regs, _ in found[call]
+                    if end - STACK_SIZE < regs["sp"] < end - FRAME_SIZE)
+        assert sum(distance > saved and abs(regs["sp"] - ist) < 1024
+                   for distance, regs, _ in found[call]) > 100
+        assert max(distance for distance, _, sample in found[call] if not sample.user) < saved
 
 
 def rejected_32_bit_syscall(image, directory, chains=True):

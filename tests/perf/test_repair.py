@@ -18,6 +18,21 @@ FRAME_POINTERS = Recording("branches", "cycles:ppu", ("--call-graph", "fp"),
                            ("-fno-omit-frame-pointer",))
 LBR = Recording("branches", "cycles:ppu", ("--call-graph", "lbr"))
 SKID = (3, 40)
+# The limits here are the figures in docs/precise-events.md, rounded as they are there.
+RIGHT_WITH_SKID = {"skylake": {(0, 3): 99.4, SKID: 95, (100, 400): 63}, "ibs": {SKID: 94},
+                   **dict.fromkeys(("icelake", "arch"), {(0, 3): 49, SKID: 26, (100, 400): 26})}
+FALSE_BY_ANOTHER_PERF = {
+    ("skylake", (0, 0)): (0.2, 0, 0.5), ("icelake", (0, 0)): (0.2, 0, 0.3),
+    ("skylake", SKID): (11, 4.5, 12), ("icelake", SKID): (2.8, 0, 28)}
+
+
+def like(figure, value):
+    """Round a value to as many places as the figure has."""
+    return round(value, len(str(figure).partition(".")[2]))
+
+
+def meets(score, right, false=0):
+    return like(right, score.right_at_sample) >= right and score.false <= false
 
 
 def scores(guest, recordings, directory, samples=1500):
@@ -37,7 +52,7 @@ def quick(*values, only):
 def test_stock_kernel_at_skid_0(stock, pmu, tmp_path):
     wanted = [Recording(workload, "cycles:P") for workload in profiles.WORKLOADS]
     for score in scores(boot.Guest(stock, pmu, (0, 0)), wanted, tmp_path):
-        assert score.right_at_sample >= 99 and score.false <= 0.1
+        assert meets(score, 99.9, 0.05)
 
 
 @pytest.mark.parametrize("pmu, options", quick(
@@ -48,7 +63,7 @@ def test_stock_kernel_with_other_ways_to_record(stock, pmu, options, tmp_path):
     wanted = [Recording(workload, "cycles:ppu", ("--call-graph", "dwarf,8192", options))
               for workload in ("branches", "syscalls")]
     for score in scores(boot.Guest(stock, pmu, (0, 0)), wanted, tmp_path, samples=150):
-        assert score.right_at_sample >= 99 and score.false <= 0.1
+        assert meets(score, 99.9, 0.05)
 
 
 @pytest.mark.parametrize("which, pmu, fuse", quick(
@@ -57,8 +72,9 @@ def test_stock_kernel_with_other_ways_to_record(stock, pmu, options, tmp_path):
     only=[("stock", "skylake", False), ("patched", "icelake", False)]))
 def test_chain_is_that_of_the_sampled_instruction(which, pmu, fuse, request, tmp_path):
     guest = boot.Guest(request.getfixturevalue(which), pmu, (0, 0), fuse=fuse)
-    for score in scores(guest, [DWARF, FRAME_POINTERS, LBR], tmp_path):
-        assert score.right_at_sample >= 99 and score.false <= 0.1
+    dwarf, *others = scores(guest, [DWARF, FRAME_POINTERS, LBR], tmp_path)
+    assert meets(dwarf, 99.9, 0.05) if which == "stock" else meets(dwarf, 100)
+    assert all(meets(score, 99.6, 0.1) for score in others)
 
 
 @pytest.mark.parametrize("base, pmu, skid", quick(
@@ -70,8 +86,8 @@ def test_stock_kernel_with_skid_gives_no_false_chain(base, pmu, skid, tmp_path):
     wanted = [Recording(workload, event, options + ("-a",) * (base == "6.1"))
               for workload in ("branches", "chains")]
     for score in scores(boot.Guest(kernel.build(base, []), pmu, skid), wanted, tmp_path):
-        assert score.in_user_mode.false <= 0.1
-        assert score.in_user_mode.right >= 10
+        right = RIGHT_WITH_SKID[pmu][skid]
+        assert like(right, score.in_user_mode.right) >= right and not score.in_user_mode.false
         # Where the registers are the interrupt's, its IP makes the chain whole. They are of no
         # use if the skid has carried the interrupt into the kernel.
         if pmu in ("skylake", "ibs"):
@@ -84,23 +100,23 @@ def test_stock_kernel_with_skid_gives_no_false_chain(base, pmu, skid, tmp_path):
 def test_chain_is_not_moved_after_a_long_skid(patched, tmp_path):
     for score in scores(boot.Guest(patched, "skylake", SKID), [DWARF, FRAME_POINTERS, LBR],
                         tmp_path):
-        assert score.right >= 95 and score.false <= 0.5
+        assert round(score.in_user_mode.right) == 100 and not score.in_user_mode.false
         assert sum("at the interrupt" in chain.notes for chain in score.chains) > 1500
 
 
 @pytest.mark.parametrize("pmu, skid", quick(
     *((pmu, skid) for pmu in INTEL[:2] for skid in ((0, 0), SKID)), only=[("icelake", (0, 0))]))
 def test_recording_without_the_interrupts_ip(stock, pmu, skid, tmp_path):
-    """The manual has the false shares that this prints."""
     wanted = [Recording(workload, "cycles:ppu") for workload in ("branches", "chains", "libm")]
     records = true_chains.record(boot.Guest(stock, pmu, skid), wanted, tmp_path,
                                  perf.build(stock=True))
     gain = 0
-    for each in wanted:
+    for each, false in zip(wanted, FALSE_BY_ANOTHER_PERF[pmu, skid]):
         score, raw = (true_chains.score(tmp_path / each.file, records[each], perf.build(), option)
                       for option in ("--unwind-repair", "--no-unwind-repair"))
         print(pmu, skid, each.workload, score, f"({raw.false:.2f}% without repair)")
         assert len(score.chains) > 1500 and (skid == SKID or score.right_at_sample >= 99)
+        assert like(false, score.false) <= false
         gain += raw.false - score.false
     assert skid != SKID or gain > 30
 
