@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The unwinder's pure folders: their includes, and their results and cost on stored samples."""
+import re
+from pathlib import Path
+
+import pytest
+import replay
+
+from precise.host.system import need
+
+FOLDERS = [*replay.PURE, "sample", "live", "report"]
+# Instructions for each file of samples with Debian 12's gcc: with empty tables, and with full ones.
+COSTS = {
+    "backdate": (132_461, 60_686),
+    "cfi": (357_871, 84_147),
+    "debug_frame": (37_130, 1_888),
+    "generated": (57_003, 24_863),
+    "go": (27_847, 11_550),
+    "i386": (92_386, 18_384),
+    "plt": (100_132, 19_944),
+    "repair": (628_815, 276_924),
+    "scan": (560_193, 26_171),
+}
+# Another compiler or libdw moves them a little.
+MARGIN = 1.10
+
+
+@pytest.fixture(scope="module")
+def results() -> list[str]:
+    lines = replay.run(replay.build("-O2"))
+    assert len(lines) == len(replay.samples())
+    return lines
+
+
+def test_includes_go_one_way() -> None:
+    assert {path.name for path in replay.UNWIND.iterdir()} == {*FOLDERS, "Build"}
+    for file in replay.UNWIND.glob("*/*.[ch]"):
+        folder = file.parent.name
+        for name in re.findall(r'^#\s*include "(.*)"', file.read_text(), re.MULTILINE):
+            if name.startswith("unwind/"):
+                assert name.split("/")[1] in FOLDERS[:FOLDERS.index(folder) + 1], (file, name)
+            elif folder in replay.PURE:
+                assert folder == "x86" and name.endswith("/asm/insn.h"), (file, name)
+            else:
+                assert not {*name.split("/")[:-1]} & {"unwind", *FOLDERS} - {"x86"}, (file, name)
+                assert "../x86/" not in name, (file, name)
+
+
+def test_generic_code_reaches_x86_only_through_its_arch() -> None:
+    for file in replay.UNWIND.glob("*/*.[ch]"):
+        code = re.sub(r"/\*.*?\*/", "", file.read_text(), flags=re.DOTALL)
+        if file.parent.name in ("table", "walk"):
+            assert not re.search("x86|386", code, re.IGNORECASE), file
+        elif file.parent.name != "x86":
+            assert {*re.findall(r"unwind_\w*x86\w*", code)} <= {"unwind_x86__arch"}, file
+
+
+@pytest.mark.parametrize("number", range(len(replay.samples())),
+                         ids=[sample.name for sample in replay.samples()])
+def test_sample(number: int, results: list[str]) -> None:
+    sample = replay.samples()[number]
+    assert sample.found(results[number]) == sample.expected()
+
+
+def test_each_end_has_a_sample() -> None:
+    assert {sample.lines["end"][0] for sample in replay.samples()
+            if "end" in sample.lines} == {*replay.ENDS}
+
+
+@pytest.mark.parametrize("sanitizer", ["thread", "address,undefined"])
+def test_four_threads_find_what_one_does(sanitizer: str, results: list[str]) -> None:
+    """A report fails the run. gcc 12's sanitizers cannot cope with newer kernels' random maps."""
+    program = replay.build("-O1", "-g", f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all",
+                           "-fno-sanitize=alignment")
+    command = ("setarch", "--addr-no-randomize", program)
+    assert replay.run(*command) == results
+    assert replay.run(*command, threads=4, loads=25, rounds=2) == results * 4 * 25
+
+
+@pytest.mark.parametrize("topic", sorted(file.stem for file in replay.CORPUS.glob("*.txt")))
+def test_unwinder_is_no_slower(topic: str, tmp_path: Path) -> None:
+    def instructions(rounds: int) -> int:
+        replay.run("env", "LD_BIND_NOW=1", "valgrind", "--tool=callgrind",
+                   "--toggle-collect=replay", f"--callgrind-out-file={tmp_path}/out",
+                   replay.build("-O2"), rounds=rounds, topic=f"{topic}:")
+        return int(re.findall(r"^totals: (\d+)", (tmp_path / "out").read_text(), re.MULTILINE)[0])
+
+    need("valgrind")
+    first = instructions(1)
+    counts = first, instructions(2) - first
+    print(f'    "{topic}": ({counts[0]:_}, {counts[1]:_}),')
+    # A count far below its figure would leave room to get slower again unnoticed.
+    for count, figure in zip(counts, COSTS[topic]):
+        assert figure / MARGIN**3 < count < figure * MARGIN
