@@ -12,8 +12,10 @@ import pytest
 from precise.bench import unwind_workloads
 from precise.build import perf
 from precise.host.system import Arg
+from precise.queue import series
 
-OUR_FILES = re.compile(r"util/unwind/|unwind-core|libdw-scope|elf-zstd|task-file")
+OUR_FILES = re.compile(r"util/unwind/|unwind-(core|repair|runtimes|fuzz|program)|libdw-scope|"
+                       r"elf-zstd|task-file")
 RECORD = "perf record --no-bpf-event -e cpu-clock -F 999 -o perf.data"
 AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 
@@ -32,6 +34,11 @@ def run(binary: Path, *command: Arg, cwd: Path, timeout: int = 300,
            "ASAN_OPTIONS": f"log_path={cwd}/asan:{asan}", "UBSAN_OPTIONS": f"log_path={cwd}/asan"}
     return subprocess.run(command, cwd=cwd, env=env, timeout=timeout, stdin=subprocess.DEVNULL,
                           capture_output=True, text=True, errors="replace")
+
+
+def build_through(part: str) -> Path:
+    """Build the series as far as the end of this part."""
+    return perf.build(count=series.patches("perf").index(series.patches("perf", part=part)[-1]) + 1)
 
 
 def asan_reports(directory: Path) -> str:

@@ -4,14 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import need_recording, run, succeed
+from harness import build_through, need_recording, run, succeed
 
 from precise.bench import profiles, true_chains
 from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf
 from precise.host.system import need, output
 from precise.lab import boot
-from precise.queue import series
 
 LIMIT, REPAIR_LIMIT = 1.03, 1.10
 # The cheaper a sample is to unwind and print, the more the accounting weighs.
@@ -36,7 +35,6 @@ def instructions(binary: Path, directory: Path, *options: str) -> tuple[int, str
 def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Path) -> None:
     need_recording()
     need("valgrind")
-    core, diagnosis = (len(series.patches("perf", part=part)) for part in ("core", "diagnosis"))
     output("gcc", "-O2", SOURCES / "causes.c", "-o", tmp_path / "causes")
     output("gcc", "-O2", "-fno-asynchronous-unwind-tables", SOURCES / "causes.c",
            "-o", tmp_path / "no-cfi")
@@ -44,8 +42,8 @@ def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Pa
             "--no-bpf-event", "--call-graph", "dwarf", "-o", "perf.data", *COMMANDS[name],
             cwd=tmp_path)
 
-    before, text = instructions(perf.build(count=core), tmp_path, "--no-inline")
-    after, same_text = instructions(perf.build(count=diagnosis), tmp_path, "--no-inline")
+    before, text = instructions(build_through("core"), tmp_path, "--no-inline")
+    after, same_text = instructions(build_through("diagnosis"), tmp_path, "--no-inline")
     samples = text.count("cpu-clock:u:")
     print(f"{name}: {samples} samples, {before} instructions, {after / before - 1:+.2%}")
     assert samples > 2000 and text == same_text

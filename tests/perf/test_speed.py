@@ -3,20 +3,19 @@
 import re
 
 import pytest
-from harness import need_recording, succeed
+from harness import build_through, need_recording, succeed
 
 from precise.bench import unwind_workloads
 from precise.bench.perf_speed import MEGABYTES
 from precise.bench.unwind_workloads import SOURCES, WORKLOADS
 from precise.build import perf
 from precise.host.system import output
-from precise.queue import series
 
 pytestmark = pytest.mark.full
 
 
 def slow():
-    return perf.build(count=len(series.patches("perf", part="record")))
+    return build_through("interfaces")
 
 
 def text(tool, directory, *command):

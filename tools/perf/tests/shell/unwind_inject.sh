@@ -12,7 +12,7 @@ perf inject --unwind -i perf.data -o small.data || { fail "perf inject"; finish;
 checks=$((checks + 1))
 [ "$(($(stat -c %s small.data) * 5))" -lt "$(stat -c %s perf.data)" ] || fail "it is not smaller"
 for command in "script -F +unwind --mark-truncated" "script -F +unwind --max-stack 3" \
-	       "report --unwind-stats"; do
+	       "script -F unwind --max-stack 3" "report --unwind-stats"; do
 	read -ra words <<<"$command"
 	cmp <(perf "${words[@]}" -i perf.data 2>&1) <(perf "${words[@]}" -i small.data 2>&1) ||
 		fail "perf $command differs"

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Choose the sizes of dumps and ring buffers for a recording that keeps no dumps. */
+#include "unwind/live/buffers.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include <internal/lib.h>
+#include <linux/kernel.h>
+#include <linux/time64.h>
+#include <perf/cpumap.h>
+#include <perf/threadmap.h>
+
+#include "callchain.h"
+#include "evlist.h"
+#include "evsel.h"
+#include "evsel_config.h"
+#include "record.h"
+#include "unwind/live/drain.h"
+#include "unwind/sample/recorded.h"
+
+#define RING_USUAL	(16UL << 20)
+#define RING_MAX	(128UL << 20)
+/* All rings together may be so large, and beyond the usual size each, so large. */
+#define ALL_RINGS_MAX	(1024UL << 20)
+#define LARGE_RINGS_MAX	(256UL << 20)
+/* If address space is limited, leave this much of it for the unwinder. */
+#define UNWINDER_SPACE	(256UL << 20)
+
+/*
+ * A sample takes the room of a whole dump in a ring, however little of that is filled. The
+ * default ring of --call-graph dwarf has room for this many more when it wakes perf up.
+ */
+#define USUAL_SLACK	30
+#define WAKE_AFTER	64
+/* A ring should have room for the samples of so many ms, and must for the shorter time. */
+#define WANTED_MS	64
+#define NEEDED_MS	16
+/* That many are enough for any rate at which the kernel can make them. */
+#define WANTED_MAX	2048
+#define NEEDED_MAX	512
+
+/* How often a thing can happen on one CPU, in a second. */
+#define MAX_HARDWARE_RATE	(4ULL * NSEC_PER_SEC)
+#define MAX_SOFTWARE_RATE	1000000
+
+/* The limit depends on a sysctl, an rlimit, a capability and the user's other processes. */
+static bool can_lock(size_t nr, size_t ring)
+{
+	void *space = mmap(NULL, UNWINDER_SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void **rings;
+	size_t mapped = 0;
+	bool can;
+
+	if (space == MAP_FAILED)
+		return false;
+
+	rings = calloc(nr, sizeof(*rings));
+	while (rings && mapped < nr) {
+		rings[mapped] = drain__map_dummy(&(struct perf_event_attr){}, ring + page_size);
+		if (rings[mapped] == MAP_FAILED)
+			break;
+		mapped++;
+	}
+	can = mapped == nr;
+
+	while (mapped)
+		munmap(rings[--mapped], ring + page_size);
+	free(rings);
+	munmap(space, UNWINDER_SPACE);
+	return can;
+}
+
+static size_t ring_size(const struct record_opts *opts)
+{
+	return evlist__mmap_size(opts->mmap_pages) - page_size;
+}
+
+/* The most samples that @evsel can have in a second on one CPU. */
+static u64 max_rate(struct evsel *evsel, const struct record_opts *opts)
+{
+	struct perf_event_attr *attr = &evsel->core.attr;
+	bool is_software = attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT ||
+			   attr->type == PERF_TYPE_BREAKPOINT;
+	u64 period = opts->user_interval != ULLONG_MAX ? opts->user_interval : 0;
+	u64 freq = period ? 0 : opts->freq;
+	struct evsel_config_term *term;
+
+	/* A tracepoint samples each hit, unless the user says otherwise. */
+	if (attr->sample_period && !attr->freq && !period && opts->user_freq == UINT_MAX)
+		period = attr->sample_period;
+
+	list_for_each_entry(term, &evsel->config_terms, list) {
+		if (term->type == EVSEL__CONFIG_TERM_PERIOD)
+			period = term->val.period;
+		if (term->type == EVSEL__CONFIG_TERM_FREQ) {
+			freq = term->val.freq;
+			period = 0;
+		}
+	}
+
+	if (evsel__is_dummy_event(evsel))
+		return 0;
+	if (!period)
+		return freq;
+	if (evsel__is_clock(evsel))
+		return NSEC_PER_SEC / period;
+	return (is_software ? MAX_SOFTWARE_RATE : MAX_HARDWARE_RATE) / period;
+}
+
+/* Call this once the CPUs and threads are known. It leaves a size given with -m alone. */
+void unwind_buffers__choose(struct evlist *evlist, struct record_opts *opts, bool choose_dump)
+{
+	size_t dump = choose_dump ? DUMP_SIZE_MAX : callchain_param.dump_size;
+	struct perf_evlist *core = evlist__core(evlist);
+	size_t nr = perf_cpu_map__nr(core->all_cpus);
+	u64 rate = 0, wanted, needed;
+	size_t ring = RING_USUAL;
+	struct evsel *evsel;
+
+	if (perf_cpu_map__has_any_cpu(core->all_cpus))
+		nr += perf_thread_map__nr(core->threads) - 1;
+
+	evlist__for_each_entry(evlist, evsel)
+		rate += max_rate(evsel, opts);
+	wanted = min_t(u64, rate * WANTED_MS / MSEC_PER_SEC, WANTED_MAX);
+	needed = min_t(u64, rate * NEEDED_MS / MSEC_PER_SEC, NEEDED_MAX);
+	needed = max_t(u64, needed, USUAL_SLACK + 2);
+
+	while (ring < wanted * dump && ring < RING_MAX && 2 * ring <= LARGE_RINGS_MAX / nr)
+		ring *= 2;
+
+	for (; opts->mmap_pages == UINT_MAX && ring > ring_size(opts); ring /= 2) {
+		if (ring <= ALL_RINGS_MAX / nr && can_lock(nr, ring))
+			opts->mmap_pages = ring / page_size;
+	}
+
+	/* Some kernels overlook these registers when they fit the dump into a sample. */
+	if (opts->sample_intr_regs)
+		dump -= DUMP_SIZE_STEP;
+
+	dump = min_t(u64, dump, round_down(ring_size(opts) / needed, sizeof(u64)));
+	if (choose_dump)
+		callchain_param.dump_size = max_t(size_t, callchain_param.dump_size, dump);
+}
+
+/* By default the kernel waits until a ring is half full, which leaves too little time. */
+void unwind_buffers__wake_early(struct evlist *evlist, const struct record_opts *opts)
+{
+	size_t ring = ring_size(opts), slack = USUAL_SLACK * callchain_param.dump_size;
+	size_t mark = min(ring / 8, WAKE_AFTER * (size_t)callchain_param.dump_size);
+	struct evsel *evsel;
+
+	if (slack < ring)
+		mark = min(mark, ring - slack);
+
+	evlist__for_each_entry(evlist, evsel) {
+		struct perf_event_attr *attr = &evsel->core.attr;
+
+		if (!attr->wakeup_events) {
+			attr->watermark = 1;
+			attr->wakeup_watermark = mark;
+		}
+	}
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Put the result of unwinding into words, and its frames into symbols. */
+#include "unwind/sample/result.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <inttypes.h>
+
+#include <linux/kernel.h>
+
+#include "callchain.h"
+#include "debug.h"
+#include "dso.h"
+#include "map.h"
+#include "maps.h"
+#include "symbol.h"
+#include "thread.h"
+#include "unwind/sample/state.h"
+
+bool unwind_mark_truncated;
+
+const char *unwind_reason__name(enum unwind_reason reason)
+{
+	static const char * const names[UNWIND_REASON_NR] = {
+		[UNWIND_REASON_NONE]		= "not unwound",
+		[UNWIND_REASON_COMPLETE]	= "complete",
+		[UNWIND_REASON_STALE_REGS]	= "stale registers",
+		[UNWIND_REASON_DUMP_FULL]	= "dump full",
+		[UNWIND_REASON_ABSENT_PAGE]	= "absent page",
+		[UNWIND_REASON_BELOW_SP]	= "below SP",
+		[UNWIND_REASON_OTHER_STACK]	= "another stack",
+		[UNWIND_REASON_NO_CFI]		= "no CFI",
+		[UNWIND_REASON_JIT]		= "JIT code",
+		[UNWIND_REASON_NO_BINARY]	= "binary missing or changed",
+		[UNWIND_REASON_NO_REGISTER]	= "register not recorded",
+		[UNWIND_REASON_NO_USER_REGS]	= "no user registers",
+		[UNWIND_REASON_MAX_STACK]	= "max stack",
+		[UNWIND_REASON_NO_FRAME_POINTER] = "no frame pointer",
+		[UNWIND_REASON_KERNEL_MAX_STACK] = "kernel's max stack",
+		[UNWIND_REASON_UNKNOWN]		= "unknown",
+		[UNWIND_REASON_BEHIND]		= "unwinder behind",
+	};
+
+	return names[reason];
+}
+
+/* For a precise sample, the instant that its chain is of. Otherwise NULL. */
+const char *unwind_result__instant(const struct unwind_result *result)
+{
+	if (!result->done)
+		return NULL;
+	return result->done & UNWIND_AT_SAMPLE ? "sample" : "interrupt";
+}
+
+/* Print the reason, with the file if that is to blame, and what was done to a precise chain. */
+int unwind_result__fprintf(const struct unwind_result *result, struct thread *thread, FILE *fp)
+{
+	const char *caveat = result->done & UNWIND_VAGUE ? ", call site unknown" : "";
+	bool guessed = unwind_result__is_guessed(result);
+	enum unwind_reason reason = result->reason;
+	struct map *map = NULL;
+	int printed = 0;
+
+	if (guessed || reason == UNWIND_REASON_NO_CFI || reason == UNWIND_REASON_NO_BINARY)
+		map = maps__find(thread__maps(thread), result->ip);
+	if (reason != UNWIND_REASON_NONE)
+		printed += fprintf(fp, " [unwind: %s%s%s%s]", unwind_reason__name(reason),
+				   guessed ? " by a guess" : "", map ? ", " : "",
+				   map ? dso__long_name(map__dso(map)) : "");
+	map__put(map);
+
+	if (result->done & UNWIND_NO_CALLER)
+		caveat = ", caller missing";
+	if (result->done)
+		printed += fprintf(fp, " [chain: %sat the %s%s]",
+				   result->done & UNWIND_REPAIRED ? "repaired, " : "",
+				   unwind_result__instant(result), caveat);
+	return printed;
+}
+
+/* Stand in for the frames that are missing, if any are. */
+static int deliver_mark(const struct unwind_result *result, struct thread *thread,
+			unwind_entry_cb_t cb, void *arg)
+{
+	static struct symbol *marks[UNWIND_REASON_NR];
+	struct unwind_entry entry = { .ms.thread = thread };
+	enum unwind_reason reason = result->reason;
+
+	if (!unwind_mark_truncated || !result->has_user_stack || reason == UNWIND_REASON_COMPLETE)
+		return 0;
+
+	if (!marks[reason]) {
+		char name[64];
+
+		scnprintf(name, sizeof(name), "[truncated: %s]", unwind_reason__name(reason));
+		marks[reason] = symbol__new(/*start=*/0, /*len=*/1, STB_GLOBAL, STT_FUNC, name);
+		if (!marks[reason])
+			return -ENOMEM;
+	}
+	entry.ms.sym = marks[reason];
+	return cb(&entry, arg);
+}
+
+/* Call @cb for the user frames with their symbols, in the order that the user has chosen. */
+int unwind_result__deliver(const struct unwind_result *result, struct thread *thread,
+			   unwind_entry_cb_t cb, void *arg)
+{
+	bool leaf_first = callchain_param.order == ORDER_CALLEE;
+	int nr = result->nr_frames, ret = 0;
+
+	if (!leaf_first)
+		ret = deliver_mark(result, thread, cb, arg);
+
+	for (int i = 0; i < nr && !ret; i++) {
+		const struct unwind_frame *frame = &result->frames[leaf_first ? i : nr - i - 1];
+		struct unwind_entry entry = {
+			.ms = { .thread = thread, .map = unwind_frame__map(frame) },
+			.ip = frame->ip,
+			.is_vague = frame->is_vague,
+		};
+		u64 addr = 0;
+
+		if (entry.ms.map) {
+			addr = map__map_ip(entry.ms.map, frame->ip);
+			entry.ms.sym = map__find_symbol(entry.ms.map, addr);
+		}
+		if (verbose > 0)
+			pr_debug("unwind: %s:ip = 0x%" PRIx64 " (0x%" PRIx64 ")\n",
+				 entry.ms.sym ? entry.ms.sym->name : "''", entry.ip, addr);
+		ret = cb(&entry, arg);
+	}
+
+	if (!ret && leaf_first)
+		ret = deliver_mark(result, thread, cb, arg);
+	return ret == -ENOMEM ? ret : 0;
+}

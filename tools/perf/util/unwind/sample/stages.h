@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __PERF_UNWIND_STAGES_H
+#define __PERF_UNWIND_STAGES_H
+
+/* The stages that entry.c takes a sample through, by the file that each is in. */
+
+#include <linux/compiler.h>
+
+#include "debug.h"
+#include "unwind/sample/state.h"
+
+/* space.c */
+
+/* The address that is made up for the nth frame record beyond the dump. */
+#define UNWIND_BEYOND(n)	((1ULL << 62) + ((u64)(n) << 32))
+
+void unwind_sample__bind(struct unwind_sample *us, struct perf_sample *sample,
+			 struct thread *thread);
+bool unwind_sample__drop_changed_files(struct unwind_sample *us);
+void unwind_sample__end_at_read(struct unwind_sample *us, u64 addr);
+void unwind_sample__find_beyond(struct unwind_sample *us, u64 fp);
+
+/* precise.c */
+
+/* Where a sample in the kernel has got by its interrupt. */
+struct unwind_kernel_step {
+	u64	ip;		/* the interrupt's, or 0 if that is in user mode */
+	bool	is_next;	/* that can be right behind the sampled instruction */
+	bool	is_call;	/* the first return address can be */
+};
+
+enum regs_source unwind_sample__regs_source(const struct unwind_sample *us);
+bool unwind_sample__regs_may_be_stale(const struct unwind_sample *us);
+bool unwind_sample__instants(const struct unwind_sample *us, struct unwind_instants *at);
+bool unwind_sample__chain_instants(const struct unwind_sample *us, struct unwind_instants *at);
+bool unwind_sample__has_lbr(const struct unwind_sample *us);
+bool unwind_sample__kernel_step(const struct unwind_sample *us, struct unwind_kernel_step *step);
+struct symbol *unwind_sample__kernel_symbol(const struct unwind_sample *us, u64 ip, bool *at_start);
+u64 unwind_sample__syscall_entry(const struct unwind_sample *us);
+bool unwind_sample__entry_may_be_stale(const struct unwind_sample *us);
+bool unwind_sample__entry_is_stale(const struct unwind_sample *us);
+void unwind_sample__find_first_ip(struct unwind_sample *us);
+
+/* backdate.c */
+int unwind_sample__backdate(struct unwind_sample *us);
+int unwind_sample__drop_late_frames(struct unwind_sample *us);
+
+/* evidence.c */
+void unwind_machine__set_pmu(struct unwind_machine *machine, const char *cpuid,
+			     const char *pmu_name);
+int unwind_sample__gather(struct unwind_sample *us);
+bool unwind_sample__may_show_own_stack(const struct unwind_sample *us);
+void unwind_sample__learn_own_stack(const struct unwind_sample *us);
+
+/* fp.c */
+const char *unwind_frame__name(const struct unwind_frame *frame, u64 offset);
+bool unwind_frame__is_start_up(const struct unwind_frame *frame);
+void unwind_sample__judge_fp_chain(struct unwind_sample *us, struct unwind_result *verdict);
+
+/* explain.c */
+void unwind_sample__explain(struct unwind_sample *us);
+
+/* load.c */
+int unwind_sample__load(struct unwind_sample *us, int max_stack);
+
+/* dump.c */
+int unwind_sample__walk_dump(struct unwind_sample *us, int max_stack);
+
+/*
+ * libdwfl and libunwind are handed a chain that holds the leaf. They add callers to it
+ * and set its end. They return an error only if perf cannot go on.
+ */
+#ifdef HAVE_LIBDW_SUPPORT
+int libdw__unwind(struct unwind_sample *us);
+#else
+static inline int libdw__unwind(struct unwind_sample *us __maybe_unused)
+{
+	pr_warning_once("Error: libdw dwarf unwinding not built into perf\n");
+	return 0;
+}
+#endif
+
+#ifdef HAVE_LIBUNWIND_SUPPORT
+int libunwind__unwind(struct unwind_sample *us);
+#else
+static inline int libunwind__unwind(struct unwind_sample *us __maybe_unused)
+{
+	pr_warning_once("Error: libunwind dwarf unwinding not built into perf\n");
+	return 0;
+}
+#endif
+
+/* @ip is within the caller's call instruction. */
+static inline bool unwind_sample__add_caller(struct unwind_sample *us, u64 ip, bool guessed)
+{
+	return unwind_chain__add(&us->chain, &us->task, ip + 1, /*is_return=*/true, guessed);
+}
+
+#endif /* __PERF_UNWIND_STAGES_H */

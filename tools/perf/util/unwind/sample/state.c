@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Attach the unwinder's state to perf's objects. They free it when they go. */
+#include "unwind/sample/state.h"
+
+#include <stdlib.h>
+
+#include <linux/zalloc.h>
+
+#include "evsel.h"
+#include "machine.h"
+#include "map.h"
+#include "sample.h"
+#include "thread.h"
+
+struct unwind_machine *machine__findnew_unwind(struct machine *machine)
+{
+	if (!machine->unwind)
+		machine->unwind = zalloc(sizeof(*machine->unwind));
+	return machine->unwind;
+}
+
+struct unwind_event *evsel__findnew_unwind(struct evsel *evsel)
+{
+	if (!evsel->unwind)
+		evsel->unwind = zalloc(sizeof(*evsel->unwind));
+	return evsel->unwind;
+}
+
+struct unwind_thread *thread__findnew_unwind(struct thread *thread)
+{
+	if (!thread__unwind(thread))
+		thread__set_unwind(thread, zalloc(sizeof(struct unwind_thread)));
+	return thread__unwind(thread);
+}
+
+struct unwind_sample *perf_sample__findnew_unwind(struct perf_sample *sample)
+{
+	if (!sample->unwind)
+		sample->unwind = zalloc(sizeof(*sample->unwind));
+	return sample->unwind;
+}
+
+void unwind_sample__exit(struct unwind_sample *us)
+{
+	while (us->nr_maps)
+		map__put(us->maps[--us->nr_maps].map);
+	free(us->maps);
+	map__put(us->stack);
+	free(us->chain.frames);
+	free(us->result.callchain);
+	thread__put(us->thread);
+}
+
+void unwind_sample__delete(struct unwind_sample *us)
+{
+	if (us)
+		unwind_sample__exit(us);
+	free(us);
+}
+
+bool machine__is_recording(const struct machine *machine)
+{
+	return machine && machine->unwind && machine->unwind->is_recording;
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Fill in a struct unwind_file with libelf. */
+#include <gelf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <linux/kernel.h>
+
+#include "unwind/table/arch.h"
+#include "unwind/table/go.h"
+
+/* There is no symbol size to go by. A loader's entry code makes two calls, a program's one. */
+#define LOADER_ENTRY_SIZE	128
+#define PROGRAM_ENTRY_SIZE	24
+
+bool unwind_elf__is_truncated(Elf *elf)
+{
+	GElf_Ehdr ehdr;
+	GElf_Phdr phdr;
+	size_t size;
+
+	if (!elf_rawfile(elf, &size) || !gelf_getehdr(elf, &ehdr) || ehdr.e_shoff > size ||
+	    (u64)ehdr.e_shnum * ehdr.e_shentsize > size - ehdr.e_shoff)
+		return true;
+
+	for (int i = 0; i < ehdr.e_phnum; i++) {
+		if (!gelf_getphdr(elf, i, &phdr))
+			return true;
+		if (phdr.p_type == PT_LOAD && phdr.p_filesz &&
+		    (phdr.p_offset > size || phdr.p_filesz > size - phdr.p_offset))
+			return true;
+	}
+	return false;
+}
+
+static Elf_Scn *find_section(Elf *elf, const char *name, GElf_Shdr *shdr)
+{
+	Elf_Scn *scn = NULL;
+	size_t names;
+
+	if (elf_getshdrstrndx(elf, &names) || !elf_rawdata(elf_getscn(elf, names), NULL))
+		return NULL;
+
+	while ((scn = elf_nextscn(elf, scn)) && gelf_getshdr(scn, shdr)) {
+		if (!strcmp(elf_strptr(elf, names, shdr->sh_name) ?: "", name))
+			return scn;
+	}
+	return NULL;
+}
+
+/* The result is empty if the section is not there, or has no contents. */
+struct unwind_segment unwind_elf__section(Elf *elf, const char *name)
+{
+	GElf_Shdr shdr;
+
+	if (!find_section(elf, name, &shdr) || shdr.sh_type == SHT_NOBITS)
+		return (struct unwind_segment){};
+
+	return (struct unwind_segment){
+		.addr	= shdr.sh_addr,
+		.offset	= shdr.sh_offset,
+		.size	= shdr.sh_size,
+		.flags	= shdr.sh_flags & SHF_EXECINSTR ? PF_X : 0,
+	};
+}
+
+/* Return the Elf_Data of .dynsym, or NULL. @names is the section with its strings. */
+void *unwind_elf__dynsym(Elf *elf, size_t *names)
+{
+	GElf_Shdr shdr = {};
+	Elf_Scn *scn = find_section(elf, ".dynsym", &shdr);
+
+	*names = shdr.sh_link;
+	return elf_getdata(scn, NULL);
+}
+
+/* Libraries may have an entry point too, but no interface for debuggers. */
+static bool is_loader(Elf *elf)
+{
+	size_t names;
+	Elf_Data *symbols = unwind_elf__dynsym(elf, &names);
+	GElf_Sym sym;
+
+	for (int i = 0; symbols && gelf_getsym(symbols, i, &sym); i++) {
+		const char *name = elf_strptr(elf, names, sym.st_name);
+
+		if (name && sym.st_shndx != SHN_UNDEF && !strcmp(name, "_dl_debug_state"))
+			return true;
+	}
+	return false;
+}
+
+/* Make @file, which is all zeroes, stand for @elf. It takes over the reference. */
+void unwind_file__init(struct unwind_file *file, Elf *elf,
+		       const struct unwind_arch *(*find_arch)(u16 e_machine))
+{
+	static const char * const jit_sections[] = { ".text", ".eh_frame", ".eh_frame_hdr" };
+	static const char * const plt_sections[] = { ".plt", ".plt.got", ".plt.sec", ".iplt" };
+	pthread_mutexattr_t recursive;
+	static u32 last_id;
+	GElf_Ehdr ehdr;
+	GElf_Phdr phdr;
+	size_t nr;
+
+	pthread_mutexattr_init(&recursive);
+	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&file->lock, &recursive);
+
+	file->id = __atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED);
+	file->elf = elf;
+	file->image = (const u8 *)elf_rawfile(elf, &file->size);
+	if (!gelf_getehdr(elf, &ehdr) || elf_getphdrnum(elf, &nr))
+		return;
+	file->e_machine = ehdr.e_machine;
+	file->arch = find_arch(ehdr.e_machine);
+
+	file->segments = calloc(nr + ARRAY_SIZE(jit_sections), sizeof(*file->segments));
+	if (!file->segments)
+		return;
+
+	for (size_t i = 0; i < nr && gelf_getphdr(elf, i, &phdr); i++) {
+		struct unwind_segment segment = {
+			phdr.p_vaddr, phdr.p_offset, phdr.p_filesz, phdr.p_flags
+		};
+
+		if (phdr.p_type == PT_LOAD)
+			file->segments[file->nr_segments++] = segment;
+		else if (phdr.p_type == PT_GNU_EH_FRAME)
+			file->eh_frame_hdr = segment;
+		else if (phdr.p_type == PT_INTERP)
+			file->is_interpreted = true;
+	}
+	file->eh_frame = unwind_elf__section(elf, ".eh_frame");
+
+	/* "perf inject --jit" writes a program header for the code, or none at all. */
+	if (!file->eh_frame_hdr.size) {
+		for (size_t i = 0; i < ARRAY_SIZE(jit_sections); i++)
+			file->segments[file->nr_segments++] = unwind_elf__section(elf,
+										  jit_sections[i]);
+		file->eh_frame_hdr = unwind_elf__section(elf, ".eh_frame_hdr");
+	}
+
+	for (size_t i = 0; i < ARRAY_SIZE(plt_sections); i++)
+		file->plt[i] = unwind_elf__section(elf, plt_sections[i]);
+	file->init = unwind_elf__section(elf, ".init").addr;
+	file->fini = unwind_elf__section(elf, ".fini").addr;
+
+	file->is_loader = ehdr.e_entry && !file->is_interpreted && is_loader(elf);
+	if (file->is_loader || file->is_interpreted || ehdr.e_type == ET_EXEC)
+		file->entry = ehdr.e_entry;
+	if (file->entry)
+		file->entry_size = file->is_loader ? LOADER_ENTRY_SIZE : PROGRAM_ENTRY_SIZE;
+	if (file->entry && file->arch && !file->is_loader)
+		file->entry_size = file->arch->entry_size(file, PROGRAM_ENTRY_SIZE);
+
+	if (unwind_elf__section(elf, ".go.buildinfo").size)
+		file->go = unwind_go__new(file);
+}
+
+void unwind_file__exit(struct unwind_file *file)
+{
+	free(file->go);
+	free(file->symbols);
+	if (file->arch_data)
+		file->arch->exit_file(file);
+	unwind_memo__exit(&file->rules, /*free_values=*/false);
+	unwind_memo__exit(&file->distinct, /*free_values=*/true);
+	unwind_memo__exit(&file->facts, /*free_values=*/false);
+	unwind_memo__exit(&file->links, /*free_values=*/false);
+	unwind_memo__exit(&file->insns, /*free_values=*/true);
+	unwind_cfi__delete(file->cfi);
+	if (file->fdes.allocated)
+		free((void *)file->fdes.table);
+	elf_end(file->elf);
+	free(file->segments);
+	pthread_mutex_destroy(&file->lock);
+}

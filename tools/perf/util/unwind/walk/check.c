@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Check the frames of a chain against the calls before their return addresses. */
+#include <linux/kernel.h>
+
+#include "unwind/walk/walk.h"
+
+/* Samples are all over a function, and one search from its start answers for all of them. */
+static u64 function_start(struct unwind_file *file, u64 addr)
+{
+	unsigned long offset;
+	u64 start, end;
+
+	if (!unwind_memo__find(&file->facts, addr, UNWIND_FACT_FUNCTION, &offset)) {
+		offset = !unwind_file__in_plt(file, addr) &&
+			 unwind_file__function(file, addr, &start, &end) ? addr - start : 0;
+		unwind_memo__add(&file->facts, addr, UNWIND_FACT_FUNCTION, offset);
+	}
+	return addr - offset;
+}
+
+/* Can the call whose last byte is at @caller have led to @callee? */
+enum unwind_link unwind_code__link(const struct unwind_code *caller,
+				   const struct unwind_code *callee)
+{
+	struct unwind_file *file = caller->file;
+	struct unwind_code entry = *callee;
+	unsigned long link;
+	u64 key = 0;
+
+	/* A JIT's file holds one function, whose calls lead out of it. */
+	if (!file || !file->arch || !file->arch->link || caller->generated)
+		return unwind_code__follows_call(caller) ? UNWIND_LINK_MAYBE : UNWIND_LINK_NO;
+
+	if (entry.file) {
+		entry.addr = function_start(entry.file, entry.addr);
+		key = (u64)entry.file->id << 32 | (u32)entry.addr;
+	}
+	if (!unwind_memo__find(&file->links, caller->addr, key, &link)) {
+		link = file->arch->link(caller, &entry);
+		unwind_memo__add(&file->links, caller->addr, key, link);
+	}
+	return link;
+}
+
+/* Check frame @i against the one that it has called. */
+enum unwind_link unwind_chain__link(const struct unwind_chain *chain, int i)
+{
+	const struct unwind_frame *frame = &chain->frames[i];
+	enum unwind_link link = UNWIND_LINK_MAYBE;
+
+	if (frame->is_call)
+		link = unwind_code__link(&frame->code, &frame[-1].code);
+
+	return !link && unwind_frame__is_trampoline(frame) ? UNWIND_LINK_MAYBE : link;
+}
+
+/* Keep the first @nr frames. */
+void unwind_chain__cut(struct unwind_chain *chain, int nr, enum unwind_end end)
+{
+	chain->nr_guessed = max(0, chain->nr_guessed - (chain->nr - nr));
+	chain->nr = nr;
+	chain->end = end;
+}
+
+/* If stale registers have led the chain astray, cut it behind the last call that is certain. */
+bool unwind_chain__check(struct unwind_chain *chain)
+{
+	int sure = 1, i;
+
+	for (i = 1; i < chain->nr; i++) {
+		enum unwind_link link = unwind_chain__link(chain, i);
+
+		if (!link)
+			break;
+		if (link == UNWIND_LINK_YES)
+			sure = i + 1;
+	}
+
+	if (i >= chain->nr && chain->end != UNWIND_END_BAD_ADDRESS)
+		return true;
+	if (chain->nr)
+		unwind_chain__cut(chain, sure, UNWIND_END_STALE);
+	return false;
+}
+
+/*
+ * Another build of a file has other frames, so that a step by its CFI lands on a word that
+ * is not the return address. Where that may be so, have the calls confirm each step.
+ */
+void unwind_chain__check_doubted(struct unwind_chain *chain)
+{
+	/* The last frame of a chain that goes no further can be a coroutine's planted one. */
+	int nr = chain->nr - (chain->end != UNWIND_END_ROOT);
+
+	for (int i = 1; i < nr; i++) {
+		const struct unwind_code *callee = &chain->frames[i - 1].code;
+
+		/* Go's runtime makes up calls. */
+		if (callee->is_doubted && callee->file && !callee->file->go &&
+		    !unwind_chain__link(chain, i)) {
+			unwind_chain__cut(chain, i, UNWIND_END_UNKNOWN);
+			return;
+		}
+	}
+}
+
+/*
+ * If the frame pointer at @code is still, or again, the caller's, return how many
+ * words are above the return address. Otherwise, or in doubt, return -1.
+ */
+s64 unwind_code__frameless_depth(const struct unwind_code *code)
+{
+	const struct unwind_rule *rule;
+	s64 depth;
+
+	rule = unwind_code__rule(code, /*is_call=*/false, UNWIND_FROM_ANY & ~UNWIND_FROM_SCAN);
+	if (!rule || rule->root || rule->signal || rule->cfa.nr_ops ||
+	    rule->cfa.base != code->file->arch->sp)
+		return -1;
+
+	/* Go's rules are based on SP even where it has set the frame pointer. */
+	depth = rule->cfa.offset / code->file->arch->word_size - 1;
+	return depth && rule->from == UNWIND_FROM_GO ? -1 : depth;
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Where x86 gets its rules from and how it steps, each in the order to try. */
+#include <elf.h>
+
+#include "unwind/table/go.h"
+#include "unwind/x86/calls.h"
+#include "unwind/x86/decode.h"
+#include "unwind/x86/x86.h"
+
+static const struct unwind_source sources[] = {
+	{ UNWIND_FROM_PATTERN,	unwind_source__first_instruction },
+	{ UNWIND_FROM_PATTERN,	unwind_source__x86_sigreturn },
+	{ UNWIND_FROM_PATTERN,	unwind_source__x86_stub },
+#ifdef HAVE_LIBDW_SUPPORT
+	{ UNWIND_FROM_CFI,	unwind_source__cfi },
+#endif
+	{ UNWIND_FROM_PATTERN,	unwind_source__trampoline },
+	{ UNWIND_FROM_GO,	unwind_source__go },
+	{ UNWIND_FROM_PATTERN,	unwind_source__entry },
+	{ UNWIND_FROM_SCAN,	unwind_source__x86_musl },
+	{ UNWIND_FROM_SCAN,	unwind_source__x86_scan },
+	{}
+};
+
+static unwind_step_t * const steps_64[] = {
+	unwind_step__x86_new_thread,
+	unwind_step__rule,
+	unwind_step__go,
+	unwind_step__stray,
+	/* The rest are guesses. */
+	unwind_step__guessed_rule,
+	unwind_step__x86_python,
+	unwind_step__x86_frameless,
+	unwind_step__x86_hotspot,
+	unwind_step__frame_pointer,
+	NULL
+};
+
+static unwind_step_t * const steps_32[] = {
+	unwind_step__rule,
+	unwind_step__stray,
+	unwind_step__frame_pointer,
+	NULL
+};
+
+#define X86_COMMON						\
+	.sources	= sources,				\
+	.entry_size	= unwind_x86__entry_size,		\
+	.is_trampoline	= unwind_x86__is_trampoline,		\
+	.in_sigreturn	= unwind_x86__in_sigreturn,		\
+	.follows_call	= unwind_x86__follows_call,		\
+	.link		= unwind_x86__link,			\
+	.check		= unwind_x86__check_exception,		\
+	.count_skid	= unwind_x86__count_skid,		\
+	.repair		= unwind_x86__repair,			\
+	.backdate	= unwind_x86__backdate,			\
+	.behind_syscall	= unwind_x86__behind_syscall,		\
+	.exit_file	= unwind_x86__delete_index
+
+/* NULL unless @e_machine is x86. Others are left to libdwfl, which knows their ABIs. */
+const struct unwind_arch *unwind_x86__arch(u16 e_machine)
+{
+	static const struct unwind_arch arch_64 = {
+		.e_machine = EM_X86_64, .word_size = X86_WORD,
+		.sp = X86_DWARF_SP, .fp = X86_DWARF_BP, .ra = X86_DWARF_RA,
+		.got_relocs = { R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT },
+		.steps = steps_64, X86_COMMON,
+	};
+	static const struct unwind_arch arch_32 = {
+		.e_machine = EM_386, .word_size = 4, .sp = 4, .fp = 5, .ra = 8,
+		.steps = steps_32, X86_COMMON,
+	};
+
+	if (e_machine == EM_X86_64)
+		return &arch_64;
+	return e_machine == EM_386 ? &arch_32 : NULL;
+}
