@@ -11,7 +11,7 @@ from precise.host.system import ROOT
 from precise.queue import series
 from project import CHECKPATCH, checkpatch, clean
 
-PACKAGES = ["host", "queue", "build", "lab", "bench"]
+PACKAGES = ["host", "queue", "build", "lab", "oracle", "bench"]
 
 
 def test_flake8():

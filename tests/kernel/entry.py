@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import contract
-from precise.bench import profiles
 from precise.build import perf
 from precise.host.system import output
 from precise.lab import abi, boot, sampler, truth
 from precise.lab.abi import DWARF, REGS_USER, STACK_USER, Attr, in_kernel
 from precise.lab.sampler import Job
+from precise.oracle import profiles
 from scenarios import levels, opens
 
 PAGE_FAULT, LOCAL_TIMER = 14, 0xec

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import replace
 
 import contract
-from precise.bench import profiles
 from precise.build import selftest
 from precise.lab import abi, boot, sampler
 from precise.lab.abi import CALLCHAIN, DWARF, REGS_INTR, REGS_USER, STACK_USER, Attr
 from precise.lab.sampler import Job
+from precise.oracle import profiles
 
 BOTH = REGS_USER | REGS_INTR
 REQUESTS = (REGS_USER, REGS_INTR, BOTH, BOTH | CALLCHAIN, BOTH | STACK_USER, DWARF)

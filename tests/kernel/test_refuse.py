@@ -2,10 +2,11 @@
 """The alternative in patches/refuse does what the comparison says that it does."""
 import pytest
 
-from precise.bench import kernel_cost, profiles
+from precise.bench import kernel_cost
 from precise.build import kernel
 from precise.lab import boot, sampler
 from precise.lab.abi import CALLCHAIN, DWARF, Attr
+from precise.oracle import profiles
 from precise.queue import series
 
 pytestmark = pytest.mark.full

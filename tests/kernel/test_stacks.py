@@ -5,11 +5,11 @@ import re
 import pytest
 
 import scenarios
-from precise.bench import calls, profiles
-from precise.bench.profiles import WORKLOADS, Recording
 from precise.build import perf, programs
 from precise.host.system import output
 from precise.lab import boot, truth
+from precise.oracle import calls, profiles
+from precise.oracle.profiles import WORKLOADS, Recording
 
 
 @pytest.mark.parametrize("pmu", boot.MAIN_PMUS)

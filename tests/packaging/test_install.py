@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import project
-from precise.bench import runtimes
 from precise.build import selftest, shipped
 from precise.host.system import need, output
+from precise.oracle import runtimes
 from project import contents, succeeds
 
 # perf 7.3 no longer lists these: it cannot be built without them.

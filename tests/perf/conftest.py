@@ -2,10 +2,10 @@
 import pytest
 from harness import need_recording, run
 
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf, programs
 from precise.host.system import ROOT, need_32_bit, output
 from precise.lab import boot
+from precise.oracle.unwind_workloads import SOURCES
 
 
 @pytest.fixture(scope="session")

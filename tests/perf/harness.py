@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from precise.bench import unwind_workloads
 from precise.build import perf
 from precise.host.system import Arg
+from precise.oracle import unwind_workloads
 from precise.queue import series
 
 OUR_FILES = re.compile(r"util/unwind/|unwind-(core|repair|runtimes|fuzz|program)|libdw-scope|"

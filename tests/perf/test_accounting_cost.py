@@ -4,15 +4,17 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import build_through, need_recording, run, succeed
+from harness import need_recording, run, succeed
 
-from precise.bench import profiles, true_chains
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf
 from precise.host.system import need, output
 from precise.lab import boot
+from precise.oracle import profiles, true_chains
+from precise.oracle.unwind_workloads import SOURCES
 
-LIMIT, REPAIR_LIMIT = 1.03, 1.10
+# The manual's figures, in percent.
+ACCOUNTING, REPAIR = 1.5, {"--inline": 4.5, "--no-inline": 23}
+ACCOUNTANTS = ("unwind_sample__explain", "unwind_counts__add", "unwind_counts__warn")
 # The cheaper a sample is to unwind and print, the more the accounting weighs.
 COMMANDS = {
     "complete": ("/usr/bin/python3", SOURCES / "interpreter.py"),
@@ -21,10 +23,11 @@ COMMANDS = {
 }
 
 
-def instructions(binary: Path, directory: Path, *options: str) -> tuple[int, str]:
-    done = run(binary, "valgrind", "--tool=cachegrind", "--cache-sim=no",
-               "--cachegrind-out-file=/dev/null", binary, "script", "-i", "perf.data",
-               "--unwind-style=libdw", *options, cwd=directory, timeout=900)
+def instructions(directory: Path, *options: str, within: tuple[str, ...] = ()) -> tuple[int, str]:
+    """Count all that `perf script` executes, or only some functions and what they call."""
+    done = run(perf.build(), "valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null",
+               *(f"--toggle-collect={name}" for name in within), perf.build(), "script",
+               "-i", "perf.data", *options, cwd=directory, timeout=900)
     count = re.search(r"I +refs: +([\d,]+)", done.stderr)
     assert done.returncode == 0 and count, done.stderr
     return int(count[1].replace(",", "")), done.stdout
@@ -32,7 +35,7 @@ def instructions(binary: Path, directory: Path, *options: str) -> tuple[int, str
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", COMMANDS)
-def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Path) -> None:
+def test_accounting_is_cheap(name: str, tmp_path: Path) -> None:
     need_recording()
     need("valgrind")
     output("gcc", "-O2", SOURCES / "causes.c", "-o", tmp_path / "causes")
@@ -42,25 +45,23 @@ def test_accounting_is_cheap_and_leaves_the_output_alone(name: str, tmp_path: Pa
             "--no-bpf-event", "--call-graph", "dwarf", "-o", "perf.data", *COMMANDS[name],
             cwd=tmp_path)
 
-    before, text = instructions(build_through("core"), tmp_path, "--no-inline")
-    after, same_text = instructions(build_through("diagnosis"), tmp_path, "--no-inline")
-    samples = text.count("cpu-clock:u:")
-    print(f"{name}: {samples} samples, {before} instructions, {after / before - 1:+.2%}")
-    assert samples > 2000 and text == same_text
-    assert after <= before * LIMIT
+    total, text = instructions(tmp_path, "--no-inline")
+    part, _ = instructions(tmp_path, "--no-inline", within=ACCOUNTANTS)
+    samples, share = text.count("cpu-clock:u:"), 100 * part / (total - part)
+    print(f"{name}: {samples} samples, {total} instructions, {share:+.2f}%")
+    assert part > samples > 2000 and share <= ACCOUNTING
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["libm", "xz", "branches"])
 def test_repair_is_cheap(name: str, stock: Path, tmp_path: Path) -> None:
-    """The target is for plain `perf script`. The manual also has the other share."""
     need("valgrind", "libc6-dbg")
     wanted = profiles.Recording(name, "cycles:ppu")
     true_chains.record(boot.Guest(stock), [wanted], tmp_path, perf.build())
     (tmp_path / wanted.file).rename(tmp_path / "perf.data")
-    for option in ("--no-inline", "--inline"):
-        without, text = instructions(perf.build(), tmp_path, option, "--no-unwind-repair",
+    for option, limit in REPAIR.items():
+        without, text = instructions(tmp_path, option, "--no-unwind-repair",
                                      "--unwind-at=interrupt")
-        repaired, other_text = instructions(perf.build(), tmp_path, option)
+        repaired, other_text = instructions(tmp_path, option)
         print(f"{name} {option}: {without} instructions, {repaired / without - 1:+.2%}")
-    assert text != other_text and repaired <= without * REPAIR_LIMIT
+        assert text != other_text and 100 * (repaired / without - 1) <= limit

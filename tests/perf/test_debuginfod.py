@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 import pytest
 from harness import need_recording, succeed, wait_for
 
-from precise.bench.unwind_workloads import ENVIRONMENT, SOURCES
 from precise.build import shipped
 from precise.host.system import need, output
+from precise.oracle.unwind_workloads import ENVIRONMENT, SOURCES
 
 SCRIPT = ("script", "-F", "ip,sym,srcline")
 PROGRAMS = ("one", "two", "three")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pytest
 from harness import Stats, succeed
 
-from precise.bench import unwind_workloads
 from precise.build import perf
 from precise.host.system import need, output
+from precise.oracle import unwind_workloads
 
 PAGE = 4096
 STACK_SIZE = 4096

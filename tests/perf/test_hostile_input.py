@@ -8,9 +8,9 @@ import struct
 import pytest
 from harness import asan_reports, need_recording, run
 
-from precise.bench import unwind_workloads
 from precise.build import perf, programs
 from precise.host.system import output
+from precise.oracle import unwind_workloads
 
 DEF_CFA_EXPRESSION, EXPRESSION, VAL_EXPRESSION = 0x0f, 0x10, 0x16
 RSP, RIP = 7, 16

@@ -7,10 +7,10 @@ from collections import Counter
 import pytest
 from harness import Stats, script, succeed
 
-from precise.bench import profiles
-from precise.bench.profiles import Recording
 from precise.build import perf
 from precise.lab import boot
+from precise.oracle import profiles
+from precise.oracle.profiles import Recording
 
 RECORDINGS = {
     "dwarf": Recording("branches", "cycles:ppu"),

@@ -7,9 +7,9 @@ import struct
 import pytest
 from harness import succeed
 
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf
 from precise.host.system import need, output
+from precise.oracle.unwind_workloads import SOURCES
 
 BIAS, RECORD_MMAP, RECORD_SAMPLE, RECORD_ATTR, MISC_USER = 0x10000000, 1, 9, 64, 2
 # IP, TID and CALLCHAIN

@@ -13,9 +13,9 @@ import pytest
 from harness import Stats, need_recording, succeed, wait_for
 
 from precise.bench import report
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import shipped
 from precise.host.system import need, output
+from precise.oracle.unwind_workloads import SOURCES
 
 RECORD = ("record", "-q", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "999", "-m", "16M",
           "-o", "perf.data")

@@ -6,9 +6,9 @@ import struct
 import pytest
 from harness import RECORD, Stats, script, succeed
 
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf
 from precise.host.system import output
+from precise.oracle.unwind_workloads import SOURCES
 
 # What workloads/secrets.c has in its environment, on its stack, in a register and in its heap.
 SECRETS = (b"in-the-environment", b"on-the-stack", struct.pack("I", 0x5ec2e7ab), b"heap")

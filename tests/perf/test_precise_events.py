@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 from harness import Stats, succeed
 
-from precise.bench import profiles, unwind_workloads
-from precise.bench.profiles import Profile, Recording
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf, programs
 from precise.host.system import need
 from precise.lab import boot
+from precise.oracle import profiles, unwind_workloads
+from precise.oracle.profiles import Profile, Recording
+from precise.oracle.unwind_workloads import SOURCES
 
 FULL = pytest.mark.full
 

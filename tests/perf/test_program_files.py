@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from harness import AS_NOBODY, RECORD, Stats, check_spin, run, script
 
-from precise.bench.unwind_workloads import ENVIRONMENT, SOURCES
 from precise.build import perf
 from precise.host.system import need, output
+from precise.oracle.unwind_workloads import ENVIRONMENT, SOURCES
 
 MISSING = "binary missing or changed"
 

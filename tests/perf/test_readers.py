@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 from harness import attributes, need_recording, run, script, succeed
 
-from precise.bench import profiles, samply
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf, shipped
 from precise.host.system import ROOT, need, output
 from precise.lab import abi, boot
+from precise.oracle import profiles, samply
+from precise.oracle.unwind_workloads import SOURCES
 
 # Our options, and those of the stock perf whose file ours has to be like.
 GRAPHS = {"flat": ("", ""), "fp": ("-g", "-g"),

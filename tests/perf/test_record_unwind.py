@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 from harness import AS_NOBODY, RECORD, Stats, check_spin, lost, run, script
 
-from precise.bench.unwind_workloads import ENVIRONMENT, SOURCES
 from precise.build import perf
 from precise.host.system import need, output
+from precise.oracle.unwind_workloads import ENVIRONMENT, SOURCES
 
 PROGRAMS = {
     "g++": f"g++ -O2 -S {SOURCES}/templates.cc -o /dev/null",

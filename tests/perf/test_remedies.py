@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from harness import Stats, need_recording, succeed
 
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import perf
 from precise.host.system import output
+from precise.oracle.unwind_workloads import SOURCES
 
 LAPS = "200000000"
 FRAME_POINTERS = "-fno-omit-frame-pointer"

@@ -5,11 +5,11 @@ import re
 import pytest
 from harness import Stats, succeed
 
-from precise.bench import profiles, true_chains
-from precise.bench.profiles import Recording
-from precise.bench.unwind_workloads import SOURCES
 from precise.build import kernel, perf, programs
 from precise.lab import boot
+from precise.oracle import profiles, true_chains
+from precise.oracle.profiles import Recording
+from precise.oracle.unwind_workloads import SOURCES
 
 FULL = pytest.mark.full
 INTEL = ("skylake", "icelake", "arch", "haswell", "sierraforest", "arch-basic")

@@ -3,9 +3,9 @@
 import pytest
 from harness import Stats, need_recording, succeed
 
-from precise.bench import runtimes
-from precise.bench.runtimes import Runtime
 from precise.build import perf
+from precise.oracle import runtimes
+from precise.oracle.runtimes import Runtime
 
 
 def debians_go(*options):

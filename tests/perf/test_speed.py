@@ -5,11 +5,11 @@ import re
 import pytest
 from harness import build_through, need_recording, succeed
 
-from precise.bench import unwind_workloads
 from precise.bench.perf_speed import MEGABYTES
-from precise.bench.unwind_workloads import SOURCES, WORKLOADS
 from precise.build import perf
 from precise.host.system import output
+from precise.oracle import unwind_workloads
+from precise.oracle.unwind_workloads import SOURCES, WORKLOADS
 
 pytestmark = pytest.mark.full
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from harness import asan_reports, need_recording, run
 
-from precise.bench import unwind_workloads
 from precise.build import perf
 from precise.host.system import need, need_32_bit, output
+from precise.oracle import unwind_workloads
 from precise.queue import series
 from project import perf_test_verdicts
 

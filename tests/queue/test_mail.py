@@ -52,10 +52,11 @@ def test_part_goes_with_its_own_letter_and_what_it_needs(root, name, part):
         *map(series.subject, series.patches(name, part=part))]
 
 
-def test_fix_for_lld_goes_alone(root):
+def test_fix_for_lld_goes_alone_with_its_test(root):
     assert "one patch" in succeeds(project.make("mail", "BASE=perf", "PATCH=lld", root=root))
     letter, = letters(root, "perf")
     assert letter["Subject"].startswith("[PATCH] ") and "namhyung@" in letter["To"]
+    assert "+++ b/tools/perf/tests/shell/" in letter.get_content()
     assert "from one subject" in refused(project.make("mail", "PATCH=perf", root=root))
     assert "without other patches" in refused(project.make("mail", "PATCH=SYSENTER", root=root))
 

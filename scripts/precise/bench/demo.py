@@ -8,9 +8,10 @@ from ..build import kernel, perf, qemu
 from ..host import sources
 from ..host.system import JOBS, say
 from ..lab import boot
+from ..oracle import profiles
+from ..oracle.profiles import WORKLOADS, Profile, Recording
 from ..queue import series
-from . import profiles, report
-from .profiles import WORKLOADS, Profile, Recording
+from . import report
 
 # The first is what plain `perf record` picks.
 PRECISE, CONTROL = "cycles:P", "cycles"

@@ -13,9 +13,10 @@ from ..host.system import Error, output
 from ..lab import abi, boot, sampler, truth
 from ..lab.abi import Attr
 from ..lab.sampler import Job
+from ..oracle import profiles
+from ..oracle.profiles import Recording
 from ..queue import series
-from . import profiles, report
-from .profiles import Recording
+from . import report
 
 STOCK: list[Path] = []
 TICKS_PER_INSTRUCTION = 8

@@ -7,10 +7,10 @@ from pathlib import Path
 from ..build import shipped
 from ..host import system
 from ..host.system import Arg, Error, need, say
-from . import samply
+from ..oracle import samply
+from ..oracle.unwind_workloads import (WORKLOADS, Cost, Result, Workload, differences, install,
+                                       reader, record, run, run_in_turns, run_once, script)
 from .report import row
-from .unwind_workloads import (WORKLOADS, Cost, Result, Workload, differences, install, reader,
-                               record, run, run_in_turns, run_once, script)
 
 PEER = Path("/usr/lib/x86_64-linux-gnu/libexec/hotspot-perfparser")
 LARGE = 10

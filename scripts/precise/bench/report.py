@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..host.system import need, output
-from .profiles import Profile, Stack
+from ..oracle.profiles import Profile, Stack
 
 RENDERER = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 RED, GREEN, GREY = "rgb(235,95,85)", "rgb(140,200,140)", "rgb(200,200,200)"

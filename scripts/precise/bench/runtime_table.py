@@ -7,9 +7,9 @@ from pathlib import Path
 from ..build import perf
 from ..host import system
 from ..host.system import output
-from . import runtimes, samply
+from ..oracle import runtimes, samply
+from ..oracle.unwind_workloads import ENVIRONMENT
 from .report import row
-from .unwind_workloads import ENVIRONMENT
 
 
 def outermost_frames(tool: Path, data: Path) -> list[tuple[bool, samply.Frame]]:
