@@ -293,6 +293,15 @@ def test_hunk_with_two_places_is_not_guessed(tree):
     assert "nmi.c has no single place" in refused_untouched(tree)
 
 
+def test_edited_patch_is_not_applied_again(tmp_path):
+    """Only an empty line precedes the place of this one."""
+    tree = project.small_tree("6.12", tmp_path / "linux")
+    succeeds(apply(tree))
+    ibs = tree / "arch/x86/events/amd/ibs.c"
+    ibs.write_text(ibs.read_text().replace("The same goes for an unwinder", "So does one"))
+    assert "ibs.c has most of this change already" in refused_untouched(tree)
+
+
 @KINDS
 def test_folder_holds_what_apply_would_add(tree, tmp_path):
     succeeds(apply(tree, "PART=sizes"))

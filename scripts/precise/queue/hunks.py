@@ -27,6 +27,13 @@ class Hunk:
     def side(self, left_out: str) -> list[str]:
         return [line[1:] for line in self.lines if line[0] != left_out]
 
+    def is_mostly_beside(self, before: str, after: str) -> bool:
+        """An empty line as context also fits next to an edited copy of the added lines."""
+        added = {line[1:].strip() for line in self.lines if line[0] == "+"} - {"", "}"}
+        reach = len(self.lines)
+        near = {line.strip() for line in before.splitlines()[-reach:] + after.splitlines()[:reach]}
+        return 2 * len(added & near) > len(added)
+
     def apply(self, text: str, reverse: bool) -> str:
         old, new = (self.side(sign) for sign in ("-+" if reverse else "+-"))
         signs = "".join(line[0] for line in self.lines)
@@ -40,7 +47,10 @@ class Hunk:
             places = [match.start() for match in re.finditer(
                 f"{start}(?={re.escape(sought)}{end})", text)] if sought in text else []
             if len(places) == 1:
-                return text[:places[0]] + put + text[places[0] + len(sought):]
+                before, after = text[:places[0]], text[places[0] + len(sought):]
+                if not reverse and self.is_mostly_beside(before, after):
+                    raise Misfit(self, "has most of this change already")
+                return before + put + after
         landmark = max(old, key=len, default="").strip()
         raise Misfit(self, f"has no single place for the change near '{landmark}'"
                      if old else "exists already")
