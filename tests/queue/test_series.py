@@ -85,13 +85,14 @@ def test_backport_is_what_the_variants_make_of_mainline(tmp_path, base):
 
 def test_perf_parts_are_small_and_apply_with_what_they_need():
     repository, parts = sources.source("7.3").repository, series.parts("perf")
-    assert [part.name for part in parts[:3]] == ["fixes", "core", "diagnosis"]
+    assert [part.name for part in parts[:3]] == ["fixes", "more-fixes", "files"]
     for part in parts:
         assert len(part.patches) <= PART_PATCHES, part.name
         assert (series.directory("perf") / f"covers/{part.name}.txt").exists(), part.name
         sources.patched_tree_id(repository, series.patches("perf", part=part.name), {})
 
 
-def test_each_perf_fix_applies_alone():
-    for patch in series.patches("perf", part="fixes"):
+@pytest.mark.parametrize("part", ("fixes", "more-fixes"))
+def test_each_perf_fix_applies_alone(part):
+    for patch in series.patches("perf", part=part):
         sources.patched_tree_id(sources.source("7.3").repository, [patch], {})
