@@ -61,7 +61,8 @@ class Variant:
 
     def decides(self, patch: Patch, hunk: hunks.Hunk) -> bool:
         """Tell whether the variant replaces a line of this hunk, or has put one there."""
-        text = "".join(hunk.lines)
+        text = "".join(line for each in (hunk, *read_patch(patch.source, "").hunks)
+                       if each.lines[0] == hunk.lines[0] for line in each.lines)
         return (any(verb == "patch" and words in patch.subject for verb, words in self.steps)
                 and any(max(words.splitlines(), key=len) in text for verb, words in self.steps
                         if words and verb in ("old", "new", "drop", "hunk")))
