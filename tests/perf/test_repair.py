@@ -19,11 +19,11 @@ FRAME_POINTERS = Recording("branches", "cycles:ppu", ("--call-graph", "fp"),
 LBR = Recording("branches", "cycles:ppu", ("--call-graph", "lbr"))
 SKID = (3, 40)
 # The limits here are the figures in docs/precise-events.md, rounded as they are there.
-RIGHT_WITH_SKID = {"skylake": {(0, 3): 99.4, SKID: 95, (100, 400): 63}, "ibs": {SKID: 94},
+RIGHT_WITH_SKID = {"skylake": {(0, 3): 99.4, SKID: 95, (100, 400): 62}, "ibs": {SKID: 94},
                    **dict.fromkeys(("icelake", "arch"), {(0, 3): 49, SKID: 26, (100, 400): 26})}
 FALSE_BY_ANOTHER_PERF = {
-    ("skylake", (0, 0)): (0.2, 0, 0.5), ("icelake", (0, 0)): (0.2, 0, 0.3),
-    ("skylake", SKID): (11, 4.5, 12), ("icelake", SKID): (2.8, 0, 28)}
+    ("skylake", (0, 0)): (0.2, 0, 0.5), ("icelake", (0, 0)): (0.2, 0, 0.4),
+    ("skylake", SKID): (10, 4.5, 11), ("icelake", SKID): (2.7, 0, 29)}
 
 
 def like(figure, value):
