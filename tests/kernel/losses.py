@@ -99,7 +99,8 @@ def wrong_registers(sample, record, bits, as_stock):
     """Stock's record counts as right, although the stack may have changed since."""
     wrong = contract.wrong_since(sample.user, record.nmi.left_user, bits)
     if as_stock and not in_kernel(record.regs["ip"]):
-        wrong = min(wrong, contract.differences(sample.user, record.regs), key=len)
+        # A record holds no segment selectors, so stock takes those from the PMI.
+        wrong = min(wrong, contract.differences(sample.user, record.regs, ("cs", "ss")), key=len)
     return {*wrong}
 
 
