@@ -11,7 +11,7 @@ import project
 import scenarios
 from precise.build import kernel
 from precise.host import debian, sources
-from precise.host.system import output
+from precise.host.system import need, output
 from precise.lab import boot
 from precise.queue import hunks, series, variants
 from project import contents, succeeds
@@ -57,6 +57,7 @@ def test_series_applies(tmp_path, release):
     plain, git, packaged = (shutil.copytree(excerpt(release), tmp_path / name)
                             for name in ("plain", "git", "packaged"))
     project.commit(git)
+    need("patch")
     patches = folder(packaged, tmp_path)
     for patch in patches:
         output("patch", "-p1", "--fuzz=0", "--no-backup-if-mismatch", "-d", packaged, "-i", patch)
