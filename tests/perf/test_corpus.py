@@ -40,19 +40,17 @@ def test_includes_go_one_way() -> None:
             if name.startswith("unwind/"):
                 assert name.split("/")[1] in FOLDERS[:FOLDERS.index(folder) + 1], (file, name)
             elif folder in replay.PURE:
-                assert folder == "x86" and name.endswith("/asm/insn.h"), (file, name)
+                assert folder == "x86" and "/arch/x86/include/" in name, (file, name)
             else:
-                assert not {*name.split("/")[:-1]} & {"unwind", *FOLDERS} - {"x86"}, (file, name)
-                assert "../x86/" not in name, (file, name)
+                assert not {*name.split("/")[:-1]} & {"unwind", *FOLDERS}, (file, name)
 
 
 def test_generic_code_reaches_x86_only_through_its_arch() -> None:
     for file in replay.UNWIND.glob("*/*.[ch]"):
         code = re.sub(r"/\*.*?\*/", "", file.read_text(), flags=re.DOTALL)
-        if file.parent.name in ("table", "walk"):
-            assert not re.search("x86|386", code, re.IGNORECASE), file
-        elif file.parent.name != "x86":
-            assert {*re.findall(r"unwind_\w*x86\w*", code)} <= {"unwind_x86__arch"}, file
+        if file.parent.name not in replay.PURE:
+            code = re.sub(r"unwind_x86__arch|unwind/x86/x86\.h", "", code)
+        assert file.parent.name == "x86" or not re.search("x86|386", code, re.IGNORECASE), file
 
 
 @pytest.mark.parametrize("number", range(len(replay.samples())),

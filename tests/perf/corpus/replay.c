@@ -18,7 +18,6 @@
 
 #include <linux/kernel.h>
 
-#include "unwind/walk/instants.h"
 #include "unwind/x86/x86.h"
 
 #define MAX_FILES	32

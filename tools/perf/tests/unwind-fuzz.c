@@ -4,10 +4,8 @@
 
 #include "evsel.h"
 #include "sample.h"
-#include "unwind/sample/notes.h"
+#include "unwind/sample/recorded.h"
 #include "unwind/sample/state.h"
-#include "unwind/table/go.h"
-#include "unwind/walk/instants.h"
 
 #define FUZZ_ROUNDS	4000
 #define FUZZ_WALKS	8

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checks of return addresses, and the repair of precise samples. */
 #include "unwind-program.h"
-#include "unwind/walk/instants.h"
 
 static enum unwind_link link_of(struct program *p, u64 return_address, u64 callee)
 {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Steps out of code without CFI. */
 #include "unwind-program.h"
-#include "unwind/table/go.h"
 
 static int check_scan(struct program *p)
 {

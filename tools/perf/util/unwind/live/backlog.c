@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Keep batches of events in memory or in a temporary file. */
-#include "unwind/live/backlog.h"
+/*
+ * The events that wait for the unwinder. The ring buffers must not wait for it, so what does
+ * not fit into a bounded amount of memory goes to a temporary file that has no name.
+ * One thread makes the batches, and another loads and frees them.
+ */
+#include "unwind/live/parts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,25 +55,9 @@ void unwind_backlog__exit(struct unwind_backlog *backlog)
 	mutex_destroy(&backlog->lock);
 }
 
-/* How many bytes the events take that are waiting. */
-u64 unwind_backlog__size(struct unwind_backlog *backlog)
-{
-	u64 size;
-
-	mutex_lock(&backlog->lock);
-	size = (u64)backlog->nr_in_memory * UNWIND_BATCH_SIZE + backlog->in_file;
-	mutex_unlock(&backlog->lock);
-	return size;
-}
-
 bool unwind_backlog__fills_memory(struct unwind_backlog *backlog)
 {
-	bool is_full;
-
-	mutex_lock(&backlog->lock);
-	is_full = backlog->nr_in_memory >= backlog->max_in_memory / UNWIND_BATCH_SIZE;
-	mutex_unlock(&backlog->lock);
-	return is_full;
+	return backlog->nr_in_memory >= backlog->max_in_memory / UNWIND_BATCH_SIZE;
 }
 
 static void *get_buffer(struct unwind_backlog *backlog, bool force)
@@ -79,9 +67,7 @@ static void *get_buffer(struct unwind_backlog *backlog, bool force)
 	if (force || !unwind_backlog__fills_memory(backlog))
 		buffer = take_spare(backlog) ?: malloc(UNWIND_BATCH_SIZE);
 
-	mutex_lock(&backlog->lock);
 	backlog->nr_in_memory += !!buffer;
-	mutex_unlock(&backlog->lock);
 	return buffer;
 }
 
@@ -115,10 +101,8 @@ static bool has_room(const struct unwind_backlog *backlog, size_t size)
 static bool put_in_file(struct unwind_backlog *backlog, struct unwind_batch *batch,
 			const void *data)
 {
-	mutex_lock(&backlog->lock);
 	if (!backlog->in_file)
 		backlog->file_end = 0;
-	mutex_unlock(&backlog->lock);
 
 	if (!open_file(backlog) || !has_room(backlog, batch->size) ||
 	    pwrite(backlog->fd, data, batch->size, backlog->file_end) != (ssize_t)batch->size)
@@ -126,10 +110,7 @@ static bool put_in_file(struct unwind_backlog *backlog, struct unwind_batch *bat
 
 	batch->offset = backlog->file_end;
 	backlog->file_end += round_up(batch->size, BLOCK_SIZE);
-
-	mutex_lock(&backlog->lock);
 	backlog->in_file += batch->size;
-	mutex_unlock(&backlog->lock);
 	return true;
 }
 
@@ -175,10 +156,7 @@ int unwind_batch__load(struct unwind_backlog *backlog, struct unwind_batch *batc
 
 	fallocate(backlog->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, batch->offset,
 		  round_up(batch->size, BLOCK_SIZE));
-
-	mutex_lock(&backlog->lock);
 	backlog->in_file -= batch->size;
-	mutex_unlock(&backlog->lock);
 	return 0;
 }
 

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Choose the sizes of dumps and ring buffers for a recording that keeps no dumps. */
-#include "unwind/live/buffers.h"
-
 #include <limits.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include <internal/lib.h>
@@ -17,7 +14,7 @@
 #include "evsel.h"
 #include "evsel_config.h"
 #include "record.h"
-#include "unwind/live/drain.h"
+#include "unwind/live/parts.h"
 #include "unwind/sample/recorded.h"
 
 #define RING_USUAL	(16UL << 20)
@@ -48,27 +45,13 @@
 /* The limit depends on a sysctl, an rlimit, a capability and the user's other processes. */
 static bool can_lock(size_t nr, size_t ring)
 {
-	void *space = mmap(NULL, UNWINDER_SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	void **rings;
-	size_t mapped = 0;
-	bool can;
+	size_t size = nr ? ring + page_size : UNWINDER_SPACE;
+	void *map = nr ? drain__map_dummy(&(struct perf_event_attr){}, size) :
+			 mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	bool can = map != MAP_FAILED && (!nr || can_lock(nr - 1, ring));
 
-	if (space == MAP_FAILED)
-		return false;
-
-	rings = calloc(nr, sizeof(*rings));
-	while (rings && mapped < nr) {
-		rings[mapped] = drain__map_dummy(&(struct perf_event_attr){}, ring + page_size);
-		if (rings[mapped] == MAP_FAILED)
-			break;
-		mapped++;
-	}
-	can = mapped == nr;
-
-	while (mapped)
-		munmap(rings[--mapped], ring + page_size);
-	free(rings);
-	munmap(space, UNWINDER_SPACE);
+	if (map != MAP_FAILED)
+		munmap(map, size);
 	return can;
 }
 

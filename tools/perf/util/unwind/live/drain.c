@@ -1,22 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Take the events out of a ring buffer one by one, where they are, each with its time of day. */
-#include "unwind/live/drain.h"
+#include "unwind/live/parts.h"
 
 #include <errno.h>
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <internal/lib.h>
 #include <linux/kernel.h>
 #include <linux/ring_buffer.h>
 #include <linux/time64.h>
+#include <perf/mmap.h>
 
 #include "event.h"
 #include "evlist.h"
@@ -26,31 +24,16 @@
 /* The events' clock and CLOCK_MONOTONIC drift apart by less than one part in so many. */
 #define MAX_DRIFT	1000
 #define SHORT_SLICE_NS	100000
-#define RELEASE_SIZE	(256 << 10)
 
 /*
  * User space cannot read the events' clock. But no event is seen before it has happened,
  * so the least delay that has been seen tells how the clocks compare.
  */
-struct delay {
+static struct delay {
 	u64	at;
 	s64	offset;
-};
-
-static struct delay first;
+} first;
 static __thread struct delay least;
-
-struct drain {
-	struct evlist	*evlist;
-	mmap_event_t	*take;
-	void		*arg;
-	struct mmap	*map;
-	/* Up to where the ring buffer has been read, and that has been given back. */
-	u64		read, released;
-	/* The start of an event that wraps around the end of the ring buffer. */
-	size_t		split;
-	void		*joined;
-};
 
 /* Since Linux 6.12, a thread that asks for short time slices gets a busy CPU sooner. */
 void drain__be_prompt(void)
@@ -67,7 +50,7 @@ void drain__be_prompt(void)
 		syscall(__NR_sched_setattr, 0, &attr, 0);
 }
 
-static u64 now(clockid_t clock)
+u64 drain__now(clockid_t clock)
 {
 	struct timespec time;
 
@@ -75,26 +58,17 @@ static u64 now(clockid_t clock)
 	return time.tv_sec * NSEC_PER_SEC + time.tv_nsec;
 }
 
-static u64 event_time(struct evlist *evlist, union perf_event *event)
+/* An event from @time was there when CLOCK_MONOTONIC showed @seen. Return its age, at least. */
+static s64 least_age(u64 time, u64 seen)
 {
-	u64 time;
-
-	return evlist__parse_sample_timestamp(evlist, event, &time) || time == -1ULL ? 0 : time;
-}
-
-/* Return what to add to the time of an event, given that one from @time is there now. */
-static s64 wall_offset(u64 time)
-{
-	u64 monotonic = now(CLOCK_MONOTONIC);
-	s64 offset = monotonic - time;
+	s64 offset = seen - time;
 
 	if (!least.at)
 		least = first;
 	if (least.at)
-		offset = min(offset, least.offset + (s64)(monotonic - least.at) / MAX_DRIFT);
-	least.at = monotonic;
-	least.offset = offset;
-	return offset + now(CLOCK_REALTIME) - monotonic;
+		offset = min(offset, least.offset + (s64)(seen - least.at) / MAX_DRIFT);
+	least = (struct delay){ seen, offset };
+	return seen - time - offset;
 }
 
 /* mmap() a ring that gets an event, by the clock of @like, whenever this thread is renamed. */
@@ -133,88 +107,11 @@ void drain__compare_clocks(const struct perf_event_attr *like)
 		return;
 
 	if (!prctl(PR_GET_NAME, name) && !prctl(PR_SET_NAME, name) && ring_buffer_read_head(ring)) {
-		wall_offset(((u64 *)(ring + page_size + ring_buffer_read_head(ring)))[-1]);
+		least_age(((u64 *)(ring + page_size + ring_buffer_read_head(ring)))[-1],
+			  drain__now(CLOCK_MONOTONIC));
 		first = least;
 	}
 	munmap(ring, 2 * page_size);
-}
-
-/* In a burst, the kernel needs the room long before all of a large ring has been read. */
-static void release(struct drain *drain, size_t size)
-{
-	drain->read += size;
-	if (drain->read - drain->released >= RELEASE_SIZE && !drain->map->core.overwrite) {
-		ring_buffer_write_tail(drain->map->core.base, drain->read);
-		drain->released = drain->read;
-	}
-}
-
-/* Pass on the whole events at @events. Return their size. */
-static ssize_t take_whole(struct drain *drain, void *events, size_t size)
-{
-	union perf_event *event, *last = NULL;
-	size_t whole = 0;
-	s64 offset;
-	u64 time;
-
-	while (size - whole >= sizeof(event->header)) {
-		event = events + whole;
-		if (event->header.size < sizeof(event->header))
-			return -EINVAL;
-		if (event->header.size > size - whole)
-			break;
-		whole += event->header.size;
-		last = event;
-	}
-	if (!last)
-		return 0;
-
-	/* A buffer that is overwritten has the newest event first. */
-	time = max(event_time(drain->evlist, events), event_time(drain->evlist, last));
-	offset = time ? wall_offset(time) : 0;
-
-	for (size_t at = 0; at < whole; at += size) {
-		int ret;
-
-		event = events + at;
-		size = event->header.size;
-		time = offset ? event_time(drain->evlist, event) : 0;
-		ret = drain->take(drain->arg, event, time ? time + offset : now(CLOCK_REALTIME));
-		if (ret < 0)
-			return ret;
-		release(drain, size);
-	}
-	return whole;
-}
-
-static int take_piece(struct mmap *map __maybe_unused, void *arg, void *piece, size_t size)
-{
-	struct drain *drain = arg;
-	ssize_t done = 0;
-
-	if (drain->split) {
-		size_t total = ((union perf_event *)drain->joined)->header.size;
-		size_t rest = min(size, total - drain->split);
-
-		memcpy(drain->joined + drain->split, piece, rest);
-		done = take_whole(drain, drain->joined, drain->split + rest);
-		piece += rest;
-		size -= rest;
-	}
-
-	if (done >= 0)
-		done = take_whole(drain, piece, size);
-	if (done < 0)
-		return done;
-
-	drain->split = size - done;
-	if (drain->split && !drain->joined)
-		drain->joined = malloc(PERF_SAMPLE_MAX_SIZE);
-	if (drain->split && !drain->joined)
-		return -ENOMEM;
-	if (drain->split)
-		memcpy(drain->joined, piece + done, drain->split);
-	return 0;
 }
 
 /*
@@ -223,12 +120,25 @@ static int take_piece(struct mmap *map __maybe_unused, void *arg, void *piece, s
  */
 int mmap__drain(struct mmap *map, struct evlist *evlist, mmap_event_t *take, void *arg)
 {
-	struct drain drain = {
-		.evlist = evlist, .take = take, .arg = arg, .map = map,
-		.read = map->core.prev, .released = map->core.prev,
-	};
-	int ret = perf_mmap__push(map, &drain, take_piece);
+	struct perf_mmap *ring = &map->core;
+	int ret = perf_mmap__read_init(ring);
+	u64 start = ring->start, end = ring->end;
+	u64 seen = drain__now(CLOCK_MONOTONIC), wall_time = drain__now(CLOCK_REALTIME), time;
+	union perf_event *event;
 
-	free(drain.joined);
-	return ret;
+	if (ret)
+		return ret == -EAGAIN ? 1 : -1;
+
+	while (ret >= 0 && ring->start != end && (event = perf_mmap__read_event(ring))) {
+		bool has_time = !evlist__parse_sample_timestamp(evlist, event, &time) && time &&
+				time != -1ULL;
+
+		ret = take(arg, event, wall_time - (has_time ? least_age(time, seen) : 0));
+
+		/* A buffer that is overwritten has the newest event first. */
+		if (ring->overwrite && ring->start == end)
+			ring->prev = start;
+		perf_mmap__consume(ring);
+	}
+	return ret < 0 ? -1 : 0;
 }

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The queues between the thread that drains the ring buffers and the one that unwinds. */
-#include "unwind/live/live.h"
-
 #include <errno.h>
 #include <libgen.h>
 #include <pthread.h>
@@ -9,7 +7,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <internal/lib.h>
@@ -28,11 +25,9 @@
 #include "ordered-events.h"
 #include "sample.h"
 #include "strbuf.h"
-#include "unwind/live/backlog.h"
-#include "unwind/live/drain.h"
-#include "unwind/live/mirror.h"
-#include "unwind/sample/rewrite.h"
-#include "unwind/sample/store.h"
+#include "unwind/live/parts.h"
+#include "unwind/sample/recorded.h"
+#include "unwind/sample/entry.h"
 
 /* The memory for events that wait. If no dump may go to a disk, there is more. */
 #define BACKLOG_MEMORY		(64ULL << 20)
@@ -58,6 +53,7 @@ struct unwind_live {
 	struct unwind_backlog	backlog;
 	char			*directory;
 	pthread_t		worker;
+	bool			has_worker;
 
 	/* The draining thread's. */
 	unwind_live_write_t	*write;
@@ -102,8 +98,10 @@ static void put_batch(struct unwind_live *live, struct unwind_batch *batch)
 }
 
 /* If anything goes wrong, the event is left out: it must not be written with its dump. */
-static void process(struct unwind_live *live, struct item *item)
+static int deliver(struct ordered_events *ordered, struct ordered_event *queued)
 {
+	struct item *item = item__of(queued->event);
+	struct unwind_live *live = ordered->data;
 	union perf_event *rewritten = (union perf_event *)live->scratch;
 	int ret = unwind_mirror__process(live->mirror, item__event(item), &item->arrival,
 					  rewritten);
@@ -120,11 +118,6 @@ static void process(struct unwind_live *live, struct item *item)
 	mutex_unlock(&live->lock);
 
 	put_batch(live, item->batch);
-}
-
-static int deliver(struct ordered_events *ordered, struct ordered_event *event)
-{
-	process(ordered->data, item__of(event->event));
 	return 0;
 }
 
@@ -135,13 +128,14 @@ static int process_batch(struct unwind_live *live, struct unwind_batch *batch)
 	batch->users = 1;
 	for (size_t at = 0; !ret && at < batch->size;) {
 		struct item *item = batch->data + at;
+		union perf_event *event = item__event(item);
 
-		at += sizeof(*item) + round_up(item__event(item)->header.size, sizeof(u64));
+		at += sizeof(*item) + round_up(event->header.size, sizeof(u64));
 		item->batch = batch;
 		batch->users++;
-		if (ordered_events__queue(&live->ordered, item__event(item), item->time,
-					  /*file_offset=*/0, /*file_path=*/NULL))
-			process(live, item);
+		if (ordered_events__queue(&live->ordered, event, item->time, /*file_offset=*/0,
+					  /*file_path=*/NULL))
+			deliver(&live->ordered, &(struct ordered_event){ .event = event });
 	}
 
 	if (batch->round_end) {
@@ -351,11 +345,8 @@ int unwind_live__drain(struct unwind_live *live, struct mmap *map)
  */
 int unwind_live__round(struct unwind_live *live, bool wait)
 {
-	struct timespec time;
-	u64 now;
+	u64 now = drain__now(CLOCK_REALTIME);
 
-	clock_gettime(CLOCK_REALTIME, &time);
-	now = time.tv_sec * NSEC_PER_SEC + time.tv_nsec;
 	if (!wait && now - live->round_end < MIN_ROUND_NS)
 		return 0;
 
@@ -366,13 +357,23 @@ int unwind_live__round(struct unwind_live *live, bool wait)
 /* How many bytes of events are waiting. */
 u64 unwind_live__backlog(struct unwind_live *live)
 {
-	return unwind_backlog__size(&live->backlog);
+	return (u64)live->backlog.nr_in_memory * UNWIND_BATCH_SIZE + live->backlog.in_file;
 }
 
-static void unwind_live__free(struct unwind_live *live)
+void unwind_live__delete(struct unwind_live *live)
 {
 	struct unwind_batch *batch, *next;
 	struct ordered_event *queued;
+
+	if (!live)
+		return;
+
+	mutex_lock(&live->lock);
+	live->must_stop = true;
+	cond_broadcast(&live->changed);
+	mutex_unlock(&live->lock);
+	if (live->has_worker)
+		pthread_join(live->worker, NULL);
 
 	list_for_each_entry(queued, &live->ordered.events, list)
 		put_batch(live, item__of(queued->event)->batch);
@@ -430,27 +431,14 @@ struct unwind_live *unwind_live__new(struct evlist *evlist, struct unwind_store 
 	if (live->drained && live->mirror)
 		err = pthread_create(&live->worker, NULL, work, live);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	live->has_worker = !err;
 	if (!err) {
 		drain__be_prompt();
 		return live;
 	}
 
-	unwind_live__free(live);
+	unwind_live__delete(live);
 	/* This is how pthread_create() says that there is no room for a stack. */
 	errno = err == EAGAIN ? ENOMEM : err;
 	return NULL;
-}
-
-void unwind_live__delete(struct unwind_live *live)
-{
-	if (!live)
-		return;
-
-	mutex_lock(&live->lock);
-	live->must_stop = true;
-	cond_broadcast(&live->changed);
-	mutex_unlock(&live->lock);
-
-	pthread_join(live->worker, NULL);
-	unwind_live__free(live);
 }

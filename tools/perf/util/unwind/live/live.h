@@ -2,11 +2,7 @@
 #ifndef __PERF_UNWIND_LIVE_H
 #define __PERF_UNWIND_LIVE_H
 
-/*
- * Unwinding while recording. The thread that drains the ring buffers hands over each
- * event, and gets them back in the order of time, with chains in place of dumps.
- * Only that thread calls these functions, and only it writes.
- */
+/* What perf record calls, by the file that it is in. */
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,9 +10,27 @@
 
 struct evlist;
 struct mmap;
-struct unwind_live;
+struct record_opts;
 struct unwind_store;
 union perf_event;
+
+/* request.c */
+typedef int mmap_push_t(struct mmap *map, void *to, void *buf, size_t size);
+
+int evlist__request_notes(struct evlist *evlist, const struct record_opts *opts);
+void evlist__drop_useless_notes(struct evlist *evlist);
+int perf_mmap__push_with_notes(struct mmap *map, struct evlist *evlist, void *to,
+			       mmap_push_t *push);
+
+/* buffers.c */
+void unwind_buffers__choose(struct evlist *evlist, struct record_opts *opts, bool choose_dump);
+void unwind_buffers__wake_early(struct evlist *evlist, const struct record_opts *opts);
+
+/*
+ * live.c unwinds while recording. The thread that drains the ring buffers hands over each
+ * event, and gets them back in the order of time, with chains in place of dumps.
+ * Only that thread calls these functions, and only it writes.
+ */
 
 /* Drain this often, so that a sample is unwound while its files are still as they were. */
 #define UNWIND_LIVE_POLL_MS	20

@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Mirror the tasks and maps of a recording while it is made, in a machine of our own. */
-#include "unwind/live/mirror.h"
+#include "unwind/live/parts.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include <api/fs/fs.h>
 #include <dwarf-regs.h>
-#include <linux/kernel.h>
 #include <linux/time64.h>
 #include <linux/zalloc.h>
 
@@ -22,9 +19,8 @@
 #include "sample.h"
 #include "task-file.h"
 #include "thread.h"
-#include "unwind/live/watch.h"
-#include "unwind/sample/stages.h"
-#include "unwind/sample/store.h"
+#include "unwind/sample/state.h"
+#include "unwind/sample/entry.h"
 
 /* Short processes map the same files again and again, so keep a file for a while. */
 #define SPARE_DSOS	512
@@ -39,19 +35,6 @@ struct unwind_mirror {
 	unsigned int		dsos_in_use;
 	u64			pruned_at;
 };
-
-/* A reader learns this from the header, which is not written yet. */
-static void describe_pmu(struct unwind_mirror *mirror)
-{
-	char *name = NULL;
-	size_t size;
-
-	if (!sysfs__read_str("bus/event_source/devices/cpu/caps/pmu_name", &name, &size))
-		name[strcspn(name, "\n")] = '\0';
-
-	unwind_machine__set_pmu(mirror->machine->unwind, perf_env__cpuid(&mirror->env), name);
-	free(name);
-}
 
 /* The kernel's maps take a while to make, and only precise samples need them. */
 static struct machine *new_machine(struct evlist *evlist, struct perf_env *env)
@@ -84,7 +67,7 @@ struct unwind_mirror *unwind_mirror__new(struct evlist *evlist, struct unwind_st
 	mirror->store = store;
 	perf_env__init(&mirror->env);
 	mirror->machine = new_machine(evlist, &mirror->env);
-	if (!mirror->machine || !machine__findnew_unwind(mirror->machine)) {
+	if (!mirror->machine || !findnew_unwind(mirror->machine)) {
 		unwind_mirror__delete(mirror);
 		return NULL;
 	}
@@ -92,7 +75,6 @@ struct unwind_mirror *unwind_mirror__new(struct evlist *evlist, struct unwind_st
 	mirror->machine->comm_exec = evlist__first(evlist)->core.attr.comm_exec;
 	mirror->machine->unwind->is_recording = true;
 	mirror->watch = unwind_watch__new(evlist);
-	describe_pmu(mirror);
 	return mirror;
 }
 

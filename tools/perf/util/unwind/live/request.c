@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Ask the kernel for more than the user has, and write that as notes. */
-#include "unwind/live/request.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,10 +14,10 @@
 #include "pmu.h"
 #include "record.h"
 #include "sample.h"
-#include "unwind/live/drain.h"
+#include "unwind/live/parts.h"
 #include "unwind/sample/recorded.h"
-#include "unwind/sample/rewrite.h"
 #include "unwind/sample/state.h"
+#include "unwind/x86/x86.h"
 
 /* Several of the largest events, and small enough to stay in the CPU's cache. */
 #define BUFFER_SIZE	(4 * PERF_SAMPLE_MAX_SIZE)
@@ -29,11 +27,11 @@
  * kernel reports nowhere else for a precise event. It cannot stay in the call chain,
  * because a perf that finds both that and a stack dump prints one after the other.
  */
-static bool wants_fp_chain(struct evsel *evsel)
+static bool wants_fp_chain(struct evsel *evsel, const struct unwind_arch *arch)
 {
 	const struct perf_event_attr *attr = &evsel->core.attr;
 
-	if ((EM_HOST != EM_X86_64 && EM_HOST != EM_386) || !attr->exclude_callchain_user ||
+	if (!arch || !attr->exclude_callchain_user ||
 	    !(attr->sample_type & PERF_SAMPLE_CALLCHAIN) ||
 	    !(attr->sample_type & PERF_SAMPLE_STACK_USER) ||
 	    evsel__is_function_event(evsel) || evsel__is_bpf_output(evsel) ||
@@ -41,10 +39,7 @@ static bool wants_fp_chain(struct evsel *evsel)
 		return false;
 
 	/* The rest of that chain goes on where the dump ends, and on other stacks. */
-	if (EM_HOST == EM_X86_64)
-		return true;
-
-	return attr->precise_ip || evsel->precise_max;
+	return arch->word_size == sizeof(u64) || attr->precise_ip || evsel->precise_max;
 }
 
 /*
@@ -53,14 +48,14 @@ static bool wants_fp_chain(struct evsel *evsel)
  */
 #define STACK_TOP_WORDS	2
 
-static bool wants_stack_top(struct evsel *evsel)
+static bool wants_stack_top(struct evsel *evsel, const struct unwind_arch *arch)
 {
 	const u64 in_the_way = PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER |
 			       PERF_SAMPLE_STACK_USER | PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_AUX;
 	const struct perf_event_attr *attr = &evsel->core.attr;
 	struct perf_pmu *pmu = evsel__find_pmu(evsel);
 
-	if (EM_HOST != EM_X86_64)
+	if (!arch || arch->word_size != sizeof(u64))
 		return false;
 
 	/* Without a PMU, perf makes one up, and falls back to a software event. */
@@ -86,21 +81,22 @@ static void read_stack_top(const struct stack_dump *dump, u64 *top)
  */
 int evlist__request_notes(struct evlist *evlist, const struct record_opts *opts)
 {
+	const struct unwind_arch *arch = unwind_x86__arch(EM_HOST);
 	struct evsel *evsel;
 	bool any = false;
 
 	evlist__for_each_entry(evlist, evsel) {
-		struct unwind_event *event = evsel__findnew_unwind(evsel);
+		struct unwind_event *event = findnew_unwind(evsel);
 
 		if (!event)
 			return -ENOMEM;
 		if (event->rewrite && !(event->rewrite & REWRITE_NOTES))
 			continue;
 
-		if (!opts->kernel_callchains && wants_fp_chain(evsel)) {
+		if (!opts->kernel_callchains && wants_fp_chain(evsel, arch)) {
 			event->rewrite |= REWRITE_FP_CHAIN | REWRITE_NOTES;
 			evsel->core.attr.exclude_callchain_user = 0;
-		} else if (wants_stack_top(evsel)) {
+		} else if (wants_stack_top(evsel, arch)) {
 			event->rewrite |= REWRITE_STACK_TOP | REWRITE_NOTES | REWRITE_NO_DUMP;
 			evsel__set_sample_bit(evsel, STACK_USER);
 			evsel->core.attr.sample_stack_user = STACK_TOP_WORDS * sizeof(u64);

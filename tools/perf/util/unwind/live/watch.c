@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Open the files that the recorded tasks map, in a thread that waits for nothing else. */
-#include "unwind/live/watch.h"
+/*
+ * A build runs a program for a millisecond and deletes it, long before its samples are
+ * unwound. So a thread waits for nothing but code being mapped, and opens each file at once.
+ */
+#include "unwind/live/parts.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -12,7 +15,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include <linux/kernel.h>
 #include <linux/list.h>
 #include <linux/time64.h>
 #include <linux/zalloc.h>
@@ -28,7 +30,6 @@
 #include "mmap.h"
 #include "mutex.h"
 #include "task-file.h"
-#include "unwind/live/drain.h"
 #include "unwind/sample/dso-file.h"
 
 #define RING_PAGES	8
@@ -58,10 +59,11 @@ struct sighting {
 struct unwind_watch {
 	struct evlist		*evlist;
 	pthread_t		thread;
+	bool			has_thread;
 	int			stop_fd;
+	_Atomic bool		must_stop;
 	/* It protects the ring buffers, and all that follows. */
 	struct mutex		lock;
-	bool			must_stop;
 	struct list_head	files;
 	unsigned int		nr_files;
 	struct list_head	sightings;
@@ -165,16 +167,14 @@ static void read_rings(struct unwind_watch *watch)
 static void *work(void *arg)
 {
 	struct unwind_watch *watch = arg;
-	bool must_stop = false;
 
 	drain__be_prompt();
-	while (!must_stop) {
+	while (!watch->must_stop) {
 		evlist__poll(watch->evlist, -1);
 
 		mutex_lock(&watch->lock);
 		read_rings(watch);
 		evlist__filter_pollfd(watch->evlist, POLLERR | POLLHUP);
-		must_stop = watch->must_stop;
 		mutex_unlock(&watch->lock);
 	}
 	return NULL;
@@ -279,8 +279,16 @@ static int open_events(struct evlist *evlist, const struct evsel *tracking, int 
 	return evlist__open(evlist) ?: evlist__do_mmap(evlist, RING_PAGES);
 }
 
-static void unwind_watch__free(struct unwind_watch *watch)
+/* Nobody else may have any of its files by now. */
+void unwind_watch__delete(struct unwind_watch *watch)
 {
+	if (!watch)
+		return;
+
+	watch->must_stop = true;
+	if (watch->has_thread && !eventfd_write(watch->stop_fd, 1))
+		pthread_join(watch->thread, NULL);
+
 	unwind_watch__forget(watch, UINT64_MAX);
 	if (watch->evlist) {
 		evlist__do_munmap(watch->evlist);
@@ -307,28 +315,15 @@ struct unwind_watch *unwind_watch__new(struct evlist *recorded)
 	watch->evlist = evlist__new();
 	watch->stop_fd = eventfd(0, EFD_CLOEXEC);
 
-	if (watch->evlist && watch->stop_fd >= 0 &&
-	    !open_events(watch->evlist, evlist__get_tracking_event(recorded), watch->stop_fd) &&
-	    evlist__add_wakeup_eventfd(watch->evlist, watch->stop_fd) >= 0 &&
-	    !pthread_create(&watch->thread, NULL, work, watch))
+	watch->has_thread =
+		watch->evlist && watch->stop_fd >= 0 &&
+		!open_events(watch->evlist, evlist__get_tracking_event(recorded), watch->stop_fd) &&
+		evlist__add_wakeup_eventfd(watch->evlist, watch->stop_fd) >= 0 &&
+		!pthread_create(&watch->thread, NULL, work, watch);
+	if (watch->has_thread)
 		return watch;
 
 	pr_debug("unwind: files are opened only when they are needed\n");
-	unwind_watch__free(watch);
+	unwind_watch__delete(watch);
 	return NULL;
-}
-
-/* Nobody else may have any of its files by now. */
-void unwind_watch__delete(struct unwind_watch *watch)
-{
-	if (!watch)
-		return;
-
-	mutex_lock(&watch->lock);
-	watch->must_stop = true;
-	mutex_unlock(&watch->lock);
-
-	eventfd_write(watch->stop_fd, 1);
-	pthread_join(watch->thread, NULL);
-	unwind_watch__free(watch);
 }

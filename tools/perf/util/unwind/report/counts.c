@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Count the reasons why call chains end, and warn of too many incomplete ones. */
-#include "unwind/report/counts.h"
+#include "unwind/report/report.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What to do about each reason for an incomplete chain. */
-#include "unwind/report/remedy.h"
+#include "unwind/report/report.h"
 
 #include <string.h>
 
 #include "evsel.h"
-#include "unwind/sample/recorded.h"
-#include "unwind/sample/runtime.h"
-#include "unwind/walk/walk.h"
+#include "unwind/sample/state.h"
 #include "util/perf_regs.h"
 
 static const char * const remedies[UNWIND_REASON_NR] = {
@@ -71,7 +69,7 @@ void unwind_clues__add(struct unwind_clues *clues, const struct unwind_result *r
 	clues->has_no_dump[reason] |= result->is_stored;
 	clues->runtimes[reason] |= thread__runtimes(thread);
 	clues->seen[reason]++;
-	clues->in_plain_code[reason] += !thread__has_runtime(thread) && !result->in_generated;
+	clues->in_plain_code[reason] += !thread__runtimes(thread) && !result->in_generated;
 }
 
 struct printer {

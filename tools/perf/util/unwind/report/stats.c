@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The tables of "perf report --unwind-stats". */
-#include "unwind/report/stats.h"
+#include "unwind/report/report.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,17 +17,13 @@
 #include "debug.h"
 #include "dso.h"
 #include "evsel.h"
-#include "hashmap.h"
 #include "json-string.h"
 #include "map.h"
 #include "maps.h"
 #include "sample.h"
 #include "thread.h"
 #include "unwind.h"
-#include "unwind/report/counts.h"
-#include "unwind/report/remedy.h"
 #include "unwind/sample/entry.h"
-#include "unwind/sample/recorded.h"
 #include "vdso.h"
 
 /* How many libraries are listed for a reason, without -v. */
@@ -43,9 +40,9 @@ enum skid {
 
 /* The chains that stop in one file, or get out of it by a guess. */
 struct library {
+	const char		*name;
 	struct list_head	node;
 	u64			reasons[UNWIND_REASON_NR];
-	char			name[];
 };
 
 struct event_stats {
@@ -56,10 +53,10 @@ struct event_stats {
 	/* The complete chains that have passed through code without CFI. */
 	u64			guessed;
 	struct list_head	libraries;
-	struct hashmap		library_by_name;
+	void			*library_by_name;	/* for tsearch() */
 	struct unwind_clues	clues;
 	/* The precise samples with a call chain, by how far from their IP it starts. */
-	u64			skids[SKID_NR];
+	u64			precise, skids[SKID_NR];
 	enum regs_source	regs_source;
 	/* How many chains are UNWIND_REPAIRED, UNWIND_AT_SAMPLE and so on. */
 	u64			repaired, at_sample, at_interrupt, vague;
@@ -72,19 +69,22 @@ struct unwind_stats {
 	int			max_stack;
 };
 
+static const char * const verdicts[][2] = {
+	[REGS_SOURCE_UNKNOWN] = { "unknown" },
+	[REGS_SOURCE_MAYBE_RECORD] = { "undecided",
+		"The user registers of each precise sample have the sample's\n"
+		"IP. Either there is no skid, or they are older than the stack dump." },
+	[REGS_SOURCE_INTERRUPT] = { "not affected",
+		"Precise samples have the user registers of the interrupt,\n"
+		"which match the stack dump." },
+	[REGS_SOURCE_RECORD] = { "affected",
+		"Precise samples have user registers from the hardware's record,\n"
+		"which is older than the stack dump." },
+};
+
 static double percent(u64 part, u64 whole)
 {
 	return whole ? 100.0 * part / whole : 0;
-}
-
-static size_t name_hash(long key, void *ctx __maybe_unused)
-{
-	return str_hash((const char *)key);
-}
-
-static bool name_equal(long a, long b, void *ctx __maybe_unused)
-{
-	return !strcmp((const char *)a, (const char *)b);
 }
 
 struct unwind_stats *unwind_stats__new(int max_stack)
@@ -100,16 +100,13 @@ struct unwind_stats *unwind_stats__new(int max_stack)
 
 void unwind_stats__delete(struct unwind_stats *stats)
 {
-	struct library *library, *next_library;
 	struct event_stats *event, *next;
 
 	if (!stats)
 		return;
 
 	list_for_each_entry_safe(event, next, &stats->events, node) {
-		list_for_each_entry_safe(library, next_library, &event->libraries, node)
-			free(library);
-		hashmap__clear(&event->library_by_name);
+		tdestroy(event->library_by_name, free);
 		evsel__put(event->evsel);
 		free(event);
 	}
@@ -134,48 +131,43 @@ static struct event_stats *unwind_stats__findnew(struct unwind_stats *stats, str
 		event->clues.evsel = evsel;
 		event->clues.max_stack = stats->max_stack;
 		INIT_LIST_HEAD(&event->libraries);
-		hashmap__init(&event->library_by_name, name_hash, name_equal, NULL);
 		list_add_tail(&event->node, &pos->node);
 	}
 	return event;
 }
 
+static int library__cmp_name(const void *a, const void *b)
+{
+	return strcmp(((const struct library *)a)->name, ((const struct library *)b)->name);
+}
+
 static struct library *event_stats__library(struct event_stats *event, const char *name)
 {
-	struct library *library;
+	struct library *library = zalloc(sizeof(*library) + strlen(name) + 1), **found;
 
-	if (hashmap__find(&event->library_by_name, name, &library))
-		return library;
-
-	library = zalloc(sizeof(*library) + strlen(name) + 1);
 	if (!library)
 		return NULL;
 
-	memcpy(library->name, name, strlen(name));
-	if (hashmap__add(&event->library_by_name, library->name, library)) {
+	library->name = memcpy(library + 1, name, strlen(name));
+	found = tsearch(library, &event->library_by_name, library__cmp_name);
+	if (found && *found == library)
+		list_add_tail(&library->node, &event->libraries);
+	else
 		free(library);
-		return NULL;
-	}
-	list_add_tail(&library->node, &event->libraries);
-	return library;
-}
-
-static const char *library_name(struct map *map)
-{
-	struct dso *dso = map ? map__dso(map) : NULL;
-
-	if (!dso)
-		return "[unknown]";
-	return dso__is_vdso(dso) ? dso__short_name(dso) : dso__long_name(dso);
+	return found ? *found : NULL;
 }
 
 static int event_stats__add_break(struct event_stats *event, const struct unwind_result *result,
 				  struct thread *thread)
 {
 	struct map *map = maps__find(thread__maps(thread), result->ip);
+	struct dso *dso = map ? map__dso(map) : NULL;
+	const char *name = dso ? dso__long_name(dso) : "[unknown]";
 	struct library *library;
 
-	library = event_stats__library(event, library_name(map));
+	if (dso && dso__is_vdso(dso))
+		name = dso__short_name(dso);
+	library = event_stats__library(event, name);
 	map__put(map);
 	if (!library)
 		return -ENOMEM;
@@ -213,6 +205,7 @@ static void event_stats__add_precise(struct event_stats *event, const struct per
 				     const struct unwind_result *result,
 				     const struct addr_location *al)
 {
+	event->precise++;
 	event->skids[find_skid(sample, result, al)]++;
 	event->repaired += !!(result->done & UNWIND_REPAIRED);
 	event->at_sample += !!(result->done & UNWIND_AT_SAMPLE);
@@ -314,18 +307,6 @@ static void print_reasons(struct event_stats *event, FILE *fp)
 
 static void print_precise(const struct event_stats *event, FILE *fp)
 {
-	static const char * const verdicts[] = {
-		[REGS_SOURCE_UNKNOWN] = "",
-		[REGS_SOURCE_MAYBE_RECORD] =
-			"Kernel: undecided. The user registers of each precise sample have the sample's\n"
-			"IP. Either there is no skid, or they are older than the stack dump.\n",
-		[REGS_SOURCE_INTERRUPT] =
-			"Kernel: not affected. Precise samples have the user registers of the interrupt,\n"
-			"which match the stack dump.\n",
-		[REGS_SOURCE_RECORD] =
-			"Kernel: affected. Precise samples have user registers from the hardware's record,\n"
-			"which is older than the stack dump.\n",
-	};
 	u64 decided = event->skids[SKID_SAME_FUNCTION] + event->skids[SKID_OTHER_FUNCTION];
 
 	if (!decided && !event->skids[SKID_NO_SYMBOL])
@@ -338,7 +319,10 @@ static void print_precise(const struct event_stats *event, FILE *fp)
 	if (event->skids[SKID_NO_SYMBOL])
 		fprintf(fp, " Another %" PRIu64 " have no symbol to tell by.",
 			event->skids[SKID_NO_SYMBOL]);
-	fprintf(fp, "\n%s", verdicts[event->regs_source]);
+	fputc('\n', fp);
+	if (event->regs_source)
+		fprintf(fp, "Kernel: %s. %s\n", verdicts[event->regs_source][0],
+			verdicts[event->regs_source][1]);
 }
 
 static void print_done(const struct event_stats *event, FILE *fp)
@@ -431,12 +415,6 @@ static void print_json_reason(struct event_stats *event, int reason, FILE *fp)
 
 static void print_json_precise(const struct event_stats *event, FILE *fp)
 {
-	static const char * const verdicts[] = {
-		[REGS_SOURCE_UNKNOWN]		= "unknown",
-		[REGS_SOURCE_MAYBE_RECORD]	= "undecided",
-		[REGS_SOURCE_INTERRUPT]		= "not affected",
-		[REGS_SOURCE_RECORD]		= "affected",
-	};
 	const struct {
 		const char	*name;
 		u64		count;
@@ -451,7 +429,7 @@ static void print_json_precise(const struct event_stats *event, FILE *fp)
 		{ "caller_missing",	event->no_caller },
 	};
 
-	fprintf(fp, ",\n  \"precise\": {\"kernel\": \"%s\"", verdicts[event->regs_source]);
+	fprintf(fp, ",\n  \"precise\": {\"kernel\": \"%s\"", verdicts[event->regs_source][0]);
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
 		fprintf(fp, ", \"%s\": %" PRIu64, counts[i].name, counts[i].count);
 	fputc('}', fp);
@@ -465,8 +443,6 @@ void unwind_stats__fprintf_json(struct unwind_stats *stats, FILE *fp)
 
 	fputs("{\"events\": [", fp);
 	list_for_each_entry(event, &stats->events, node) {
-		u64 precise = 0;
-
 		fprintf(fp, "%s\n {\"name\": ", comma);
 		json__fputs(evsel__name(event->evsel), fp);
 		fprintf(fp, ", \"samples\": %" PRIu64 ", \"stacks\": %" PRIu64, event->samples,
@@ -481,9 +457,7 @@ void unwind_stats__fprintf_json(struct unwind_stats *stats, FILE *fp)
 		}
 		fputc('}', fp);
 
-		for (int skid = 0; skid < SKID_NR; skid++)
-			precise += event->skids[skid];
-		if (precise)
+		if (event->precise)
 			print_json_precise(event, fp);
 		fputc('}', fp);
 		comma = ",";

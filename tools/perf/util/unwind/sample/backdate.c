@@ -3,7 +3,6 @@
  * The call chain that the kernel finds for a precise sample is that of the interrupt.
  * Where that came right after the sampled instruction, give the sample the chain of that.
  */
-#include <elf.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,7 +96,7 @@ static int backdate_in_user(struct unwind_sample *us, const struct unwind_instan
 		.entry_is_stale		= us->known.event.entry_is_stale,
 		.outer			= ip_callchain__at(sample->callchain, first + 1),
 		.stack_top		= us->notes.stack_top,
-		.nr_stack_top		= us->e_machine == EM_X86_64 ? us->notes.nr_stack_top : 0,
+		.nr_stack_top		= us->arch->word_size == 8 ? us->notes.nr_stack_top : 0,
 		.is_lbr			= unwind_sample__has_lbr(us),
 		.lbr_is_of_record	= !us->known.machine.record_is_small,
 	};

@@ -13,7 +13,6 @@
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
 
-#include <linux/kernel.h>
 #include <linux/string.h>
 #include <linux/zalloc.h>
 
@@ -28,7 +27,6 @@
 #include "symbol_conf.h"
 #include "task-file.h"
 #include "unwind/sample/dso-file.h"
-#include "unwind/sample/witness.h"
 #include "unwind/x86/x86.h"
 #include "vdso.h"
 

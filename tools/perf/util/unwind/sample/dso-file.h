@@ -60,6 +60,9 @@ static inline enum unwind_match dso_file__match(const struct dso_file *file,
 	return time < file->valid.certain ? UNWIND_MATCH_POSSIBLE : UNWIND_MATCH_CERTAIN;
 }
 
+void unwind_witness__add(struct task_file *file);
+u64 unwind_witness__since(struct task_file *file, u64 ino, u64 time);
+
 #ifdef HAVE_DWARF_UNWIND_SUPPORT
 struct dso_file *dso__findnew_file(struct dso *dso);
 void dso_file__delete(struct dso_file *file);

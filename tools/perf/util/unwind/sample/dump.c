@@ -4,11 +4,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include <dwarf-regs.h>
-#include <linux/bitops.h>
 #include <linux/kernel.h>
 #include <linux/zalloc.h>
 
+#include "debug.h"
 #include "event.h"
 #include "sample.h"
 #include "symbol_conf.h"
@@ -24,12 +23,10 @@ static void set_default_styles(void)
 	int i = 0;
 
 	styles_are_default = true;
-#ifdef HAVE_LIBDW_SUPPORT
-	symbol_conf.unwind_style[i++] = UNWIND_STYLE_LIBDW;
-#endif
-#ifdef HAVE_LIBUNWIND_SUPPORT
-	symbol_conf.unwind_style[i++] = UNWIND_STYLE_LIBUNWIND;
-#endif
+	if (IS_BUILTIN(HAVE_LIBDW_SUPPORT))
+		symbol_conf.unwind_style[i++] = UNWIND_STYLE_LIBDW;
+	if (IS_BUILTIN(HAVE_LIBUNWIND_SUPPORT))
+		symbol_conf.unwind_style[i++] = UNWIND_STYLE_LIBUNWIND;
 	if (!i)
 		pr_warning_once("Error: dwarf unwinding not supported, build perf with libdw or libunwind.\n");
 }
@@ -57,32 +54,16 @@ static void add_unmapped_leaf(struct unwind_sample *us, u64 ip)
 	}
 }
 
-/* DWARF's number for each register in @mask, or a negative one. Most samples ask the same. */
-static const int *dwarf_numbers(const struct unwind_sample *us, u64 mask)
-{
-	static __thread struct { u64 mask; u16 e_machine; int numbers[64]; } last;
-
-	if (last.mask == mask && last.e_machine == us->e_machine)
-		return last.numbers;
-
-	last.mask = mask;
-	last.e_machine = us->e_machine;
-	for (int *number = last.numbers; mask; mask &= mask - 1)
-		*number++ = get_dwarf_regnum_for_perf_regnum(__builtin_ctzll(mask), us->e_machine,
-							     us->e_flags,
-							     /*only_libdw_supported=*/true);
-	return last.numbers;
-}
-
 static void load_registers(struct unwind_sample *us, struct unwind_cursor *c)
 {
-	struct regs_dump *regs = us->sample->user_regs;
-	const int *numbers = dwarf_numbers(us, regs->mask);
-	int nr = hweight64(regs->mask);
+	const struct regs_dump *regs = us->sample->user_regs;
+	u64 values[64], *next = regs->regs;
 
-	for (int i = 0; i < nr; i++) {
-		if (numbers[i] >= 0 && numbers[i] < UNWIND_NR_REGS)
-			c->regs[numbers[i]] = unwind_known(unwind_cursor__word(c, regs->regs[i]));
+	for (u64 mask = regs->mask; mask; mask &= mask - 1)
+		values[__builtin_ctzll(mask)] = unwind_cursor__word(c, *next++);
+	for (int reg = 0; reg <= c->arch->ra; reg++) {
+		if (regs->mask & BIT_ULL(c->arch->perf_regs[reg]))
+			c->regs[reg] = unwind_known(values[c->arch->perf_regs[reg]]);
 	}
 	c->dump = us->sp;
 }
@@ -115,28 +96,19 @@ static void walk(struct unwind_sample *us, u64 ip)
 		unwind_chain__check_doubted(&us->chain);
 }
 
-/* perf's own unwinder takes the place of libdwfl, and gets its CFI from libdw too. */
-static bool can_walk(const struct unwind_sample *us __maybe_unused)
-{
-#ifdef HAVE_LIBDW_SUPPORT
-	return us->arch;
-#else
-	return false;
-#endif
-}
-
 static int run_style(struct unwind_sample *us, enum unwind_style style, u64 ip, int max_stack)
 {
 	struct unwind_chain *chain = &us->chain;
 	const struct unwind_code *last;
-	int ret;
+	int ret = 0;
 
 	*chain = (struct unwind_chain){ .max = max_stack };
 	chain->frames = reallocarray(NULL, max_stack, sizeof(*chain->frames));
 	if (!chain->frames)
 		return -ENOMEM;
 
-	if (style == UNWIND_STYLE_LIBDW && can_walk(us)) {
+	/* perf's own unwinder takes the place of libdwfl, and gets its CFI from libdw too. */
+	if (IS_BUILTIN(HAVE_LIBDW_SUPPORT) && style == UNWIND_STYLE_LIBDW && us->arch) {
 		walk(us, ip);
 		if (!chain->nr)
 			add_unmapped_leaf(us, ip);
@@ -148,7 +120,13 @@ static int run_style(struct unwind_sample *us, enum unwind_style style, u64 ip, 
 		return 0;
 	}
 
-	ret = style == UNWIND_STYLE_LIBDW ? libdw__unwind(us) : libunwind__unwind(us);
+	if (IS_BUILTIN(HAVE_LIBDW_SUPPORT) && style == UNWIND_STYLE_LIBDW)
+		ret = libdw__unwind(us);
+	else if (IS_BUILTIN(HAVE_LIBUNWIND_SUPPORT) && style == UNWIND_STYLE_LIBUNWIND)
+		ret = libunwind__unwind(us);
+	else
+		pr_warning_once("Error: %s dwarf unwinding not built into perf\n",
+				style == UNWIND_STYLE_LIBDW ? "libdw" : "libunwind");
 
 	last = &unwind_chain__last(chain)->code;
 	if (chain->end == UNWIND_END_NO_CFI && last->file &&

@@ -12,7 +12,6 @@
 #include "machine.h"
 #include "sample.h"
 #include "thread.h"
-#include "unwind/sample/dso-file.h"
 #include "unwind/sample/recorded.h"
 #include "unwind/sample/stages.h"
 
@@ -21,11 +20,8 @@ static const struct unwind_result as_recorded;
 
 static bool is_for_unwinder(const struct perf_sample *sample)
 {
-	if (!sample->evsel)
-		return false;
-	if (sample->callchain && sample__is_precise(sample))
-		return true;
-	return evsel__has_dumps(sample->evsel);
+	return sample->evsel && ((sample->callchain && sample__is_precise(sample)) ||
+				 evsel__has_dumps(sample->evsel));
 }
 
 static bool is_observed(const struct perf_sample *sample)
@@ -88,7 +84,7 @@ static int find_result(struct unwind_sample *us, int max_stack)
 
 static int observe(struct perf_sample *sample, struct thread *thread)
 {
-	struct unwind_sample *us = perf_sample__findnew_unwind(sample);
+	struct unwind_sample *us = findnew_unwind(sample);
 	int ret;
 
 	if (!us)

@@ -4,18 +4,17 @@
  * late an event's interrupts come, and which stack is a thread's own.
  */
 #include <errno.h>
-#include <string.h>
 
+#include <api/fs/fs.h>
 #include <linux/bitfield.h>
-#include <linux/kernel.h>
 #include <linux/string.h>
 
 #include "env.h"
 #include "evsel.h"
+#include "machine.h"
 #include "maps.h"
 #include "sample.h"
 #include "thread.h"
-#include "unwind/sample/notes.h"
 #include "unwind/sample/recorded.h"
 #include "unwind/sample/stages.h"
 
@@ -23,35 +22,34 @@
 #define FIRST_SAMPLES	64
 #define LATER_SAMPLES	16
 
-/*
- * IBS, and PEBS before it became adaptive, give a sample neither the LBR nor, unless
- * the interrupt's are asked for too, user registers.
- */
-void unwind_machine__set_pmu(struct unwind_machine *machine, const char *cpuid,
-			     const char *pmu_name)
+static void learn_about_pmu(const struct unwind_sample *us, struct unwind_machine *machine)
 {
-	static const char * const names[] = {
-		"core2", "nehalem", "westmere", "sandybridge", "ivybridge", "haswell", "broadwell",
-		"skylake", "knights-landing", "bonnell", "silvermont", "goldmont", "goldmont_plus",
-	};
+	struct perf_env *env = evsel__env(us->sample->evsel);
+	const char *cpuid = NULL, *name = NULL;
+	char *own = NULL;
+	size_t size;
 
+	/* Until its header is written, a recording does not say. */
+	if (machine->is_recording) {
+		cpuid = perf_env__cpuid(maps__machine(thread__maps(us->thread))->env);
+		if (!sysfs__read_str("bus/event_source/devices/cpu/caps/pmu_name", &own, &size))
+			name = strim(own);
+	} else if (env) {
+		cpuid = env->cpuid;
+		name = perf_env__find_pmu_cap(env, "cpu", "pmu_name");
+	}
 	machine->knows_pmu = true;
-	machine->record_is_small = cpuid && (strstarts(cpuid, "AuthenticAMD") ||
-					     strstarts(cpuid, "HygonGenuine"));
-
-	for (size_t i = 0; pmu_name && i < ARRAY_SIZE(names); i++)
-		machine->record_is_small |= !strcmp(pmu_name, names[i]);
+	machine->record_is_small = us->arch->kernel->record_is_small(cpuid ?: "", name ?: "");
+	free(own);
 }
 
 static void learn_about_kernel(const struct unwind_sample *us, struct unwind_machine *machine)
 {
-	struct perf_env *env = machine->knows_pmu ? NULL : evsel__env(us->sample->evsel);
 	enum regs_source source = unwind_sample__regs_source(us);
 	u64 entry = unwind_sample__syscall_entry(us);
 
-	if (env)
-		unwind_machine__set_pmu(machine, env->cpuid,
-					perf_env__find_pmu_cap(env, "cpu", "pmu_name"));
+	if (us->arch && !machine->knows_pmu)
+		learn_about_pmu(us, machine);
 
 	if (us->notes.is_stored)
 		source = FIELD_GET(STORED_REGS_SOURCE, us->notes.stored[STORED_STATUS]);
@@ -108,8 +106,8 @@ static bool has_dump(const struct unwind_sample *us)
 int unwind_sample__gather(struct unwind_sample *us)
 {
 	struct machine *owner = maps__machine(thread__maps(us->thread));
-	struct unwind_machine *machine = machine__findnew_unwind(owner);
-	struct unwind_event *event = evsel__findnew_unwind(us->sample->evsel);
+	struct unwind_machine *machine = findnew_unwind(owner);
+	struct unwind_event *event = findnew_unwind(us->sample->evsel);
 	struct unwind_thread *thread = thread__findnew_unwind(us->thread);
 
 	if (!machine || !event || !thread)

@@ -7,7 +7,6 @@
  * has gone astray shows symptoms at random. A wrong reason sends the user the
  * wrong way, so a cause is only named where there is evidence for it.
  */
-#include <elf.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -16,11 +15,8 @@
 #include "maps.h"
 #include "sample.h"
 #include "thread.h"
-#include "unwind/sample/dso-file.h"
-#include "unwind/sample/runtime.h"
 #include "unwind/sample/stages.h"
 #include "util/perf_regs.h"
-#include "../../../../arch/x86/include/uapi/asm/perf_regs.h"
 
 /* The largest of any ABI, which is 64-bit PowerPC's. */
 #define RED_ZONE_MAX		512
@@ -77,15 +73,14 @@ static enum unwind_reason explain_no_cfi(const struct unwind_frame *frame)
  */
 static bool missed_for_placeholder(const struct unwind_sample *us)
 {
-	u64 bx, addr = us->chain.missed + STACK_SIZE_GUESS;
+	u64 val, addr = us->chain.missed + STACK_SIZE_GUESS;
 
-	if (us->e_machine == EM_386)
+	if (us->arch && us->arch->word_size == sizeof(u32))
 		addr = (u32)addr;
-	else if (us->e_machine != EM_X86_64)
-		return false;
 
-	return addr < 2 * STACK_SIZE_GUESS &&
-	       !perf_reg_value(&bx, us->sample->user_regs, PERF_REG_X86_BX) && bx == -1ULL;
+	return us->arch && addr < 2 * STACK_SIZE_GUESS &&
+	       !perf_reg_value(&val, us->sample->user_regs, us->arch->kernel->unsaved_reg) &&
+	       val == -1ULL;
 }
 
 static enum unwind_reason explain_missed_read(const struct unwind_sample *us)

@@ -11,7 +11,6 @@
 #include "map.h"
 #include "sample.h"
 #include "symbol.h"
-#include "unwind/sample/dso-file.h"
 #include "unwind/sample/stages.h"
 
 /* The name of the symbol @offset bytes behind the address of @frame, or "". */
@@ -66,7 +65,7 @@ static enum unwind_reason explain_last(const struct unwind_frame *frame)
 	struct map *map = unwind_frame__map(frame);
 
 	if (code->file && (unwind_file__in_entry_code(code->file, code->addr) ||
-			   unwind_code__is_outermost(code)))
+			   (IS_BUILTIN(HAVE_LIBDW_SUPPORT) && unwind_code__is_outermost(code))))
 		return UNWIND_REASON_COMPLETE;
 
 	/* Without the file there is no telling whether this is an entry point. */

@@ -8,7 +8,6 @@
 
 #include "event.h"
 #include "sample.h"
-#include "unwind/sample/notes.h"
 #include "unwind/sample/recorded.h"
 #include "unwind/sample/stages.h"
 

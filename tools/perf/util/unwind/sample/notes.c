@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Read the notes of a sample, and say in an attribute that there are some. */
-#include "unwind/sample/notes.h"
+#include "unwind/sample/recorded.h"
 
 #include <byteswap.h>
 #include <errno.h>
@@ -14,7 +14,6 @@
 #include "evsel.h"
 #include "memswap.h"
 #include "sample.h"
-#include "unwind/sample/recorded.h"
 #include "unwind/sample/state.h"
 
 unsigned int evsel__rewrite(const struct evsel *evsel)
@@ -152,7 +151,7 @@ int perf_sample__parse_notes(struct perf_sample *sample, const void *fields_end,
 	if (!attr->sample_stack_user && !(attr->sample_type & PERF_SAMPLE_STACK_USER) &&
 	    fields_end >= end)
 		return 0;
-	if (!perf_sample__findnew_unwind(sample))
+	if (!findnew_unwind(sample))
 		return -ENOMEM;
 
 	sample->unwind->notes.fields_end = fields_end;

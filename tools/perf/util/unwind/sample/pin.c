@@ -17,7 +17,6 @@
 #include "maps.h"
 #include "task-file.h"
 #include "thread.h"
-#include "unwind/sample/dso-file.h"
 #include "unwind/sample/state.h"
 #include "vdso.h"
 

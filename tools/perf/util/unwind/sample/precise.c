@@ -8,8 +8,6 @@
  */
 #include <fnmatch.h>
 
-#include <linux/kernel.h>
-
 #include "addr_location.h"
 #include "event.h"
 #include "evsel.h"
@@ -19,22 +17,6 @@
 #include "unwind/sample/recorded.h"
 #include "unwind/sample/stages.h"
 #include "util/perf_regs.h"
-#include "../../../../arch/x86/include/uapi/asm/perf_regs.h"
-
-/*
- * The code for system calls has switched stacks within this many bytes. In the
- * instructions that follow, the kernel reports no registers at all.
- */
-#define SYSCALL_GAP_SIZE	0x38
-/* With page table isolation, it is near the start of a huge page. */
-#define ENTRY_TEXT_ALIGN	0x200000
-#define SYSCALL_GAP_MAX_OFFSET	0xc0
-/* The code for exceptions and interrupts follows it. */
-#define IDT_ENTRY_OFFSET	0x200
-#define ENTRY_TEXT_SIZE		0x2000
-
-#define X86_MAX_LENGTH		15
-#define X86_MAX_CALL_LENGTH	8
 
 static bool has_precise_dump(const struct unwind_sample *us)
 {
@@ -49,17 +31,17 @@ enum regs_source unwind_sample__regs_source(const struct unwind_sample *us)
 	u64 ip, flags;
 
 	if (!has_precise_dump(us) || sample->cpumode != PERF_RECORD_MISC_USER || !sample->ip ||
-	    perf_reg_value(&ip, sample->user_regs, PERF_REG_X86_IP))
+	    perf_reg_value(&ip, sample->user_regs, perf_arch_reg_ip(us->e_machine)))
 		return REGS_SOURCE_UNKNOWN;
 	if (ip != sample->ip)
 		return REGS_SOURCE_INTERRUPT;
 
 	/* The interrupt can come at the sampled IP too: without skid, or in a loop. */
 	if (!(sample->misc & PERF_RECORD_MISC_EXACT_IP) ||
-	    perf_reg_value(&flags, sample->user_regs, PERF_REG_X86_FLAGS))
+	    perf_reg_value(&flags, sample->user_regs, us->arch->kernel->flags_reg))
 		return REGS_SOURCE_MAYBE_RECORD;
 
-	return flags & PERF_EFLAGS_EXACT ? REGS_SOURCE_RECORD : REGS_SOURCE_INTERRUPT;
+	return flags & us->arch->kernel->exact_flag ? REGS_SOURCE_RECORD : REGS_SOURCE_INTERRUPT;
 }
 
 /* Is it from a kernel whose user registers may not belong with the stack dump? */
@@ -96,7 +78,8 @@ bool unwind_sample__instants(const struct unwind_sample *us, struct unwind_insta
 
 	if (source == REGS_SOURCE_INTERRUPT || !unwind_sample__regs_may_be_stale(us)) {
 		at->regs = UNWIND_REGS_INTERRUPT;
-		return !perf_reg_value(&at->interrupted, sample->user_regs, PERF_REG_X86_IP);
+		return !perf_reg_value(&at->interrupted, sample->user_regs,
+				       perf_arch_reg_ip(us->e_machine));
 	}
 
 	/* In the kernel, the user chain may be that of an earlier entry. */
@@ -153,9 +136,9 @@ bool unwind_sample__kernel_step(const struct unwind_sample *us, struct unwind_ke
 		return false;
 
 	step->ip = ip_callchain__kernel_ip(sample->callchain);
-	step->is_next = step->ip - sample->ip - 1 < X86_MAX_LENGTH;
+	step->is_next = step->ip - sample->ip - 1 < us->arch->kernel->max_length;
 	step->is_call = ip_callchain__at(sample->callchain, 2) - sample->ip - 1 <
-			X86_MAX_CALL_LENGTH;
+			us->arch->kernel->max_call_length;
 	return step->ip != sample->ip;
 }
 
@@ -164,7 +147,7 @@ u64 unwind_sample__syscall_entry(const struct unwind_sample *us)
 {
 	u64 ip = ip_callchain__kernel_ip(us->sample->callchain);
 
-	if (!ip || ip % ENTRY_TEXT_ALIGN >= SYSCALL_GAP_MAX_OFFSET)
+	if (!ip || !us->arch || !us->arch->kernel->in_syscall_entry(ip, /*entry=*/0))
 		return 0;
 	return unwind_sample__regs_source(us) == REGS_SOURCE_UNKNOWN ? 0 : ip;
 }
@@ -193,15 +176,11 @@ struct symbol *unwind_sample__kernel_symbol(const struct unwind_sample *us, u64 
 
 static bool is_entry_symbol(const struct unwind_sample *us, u64 ip)
 {
-	static const char * const patterns[] = {
-		"entry_SYSCALL_64", "entry_SYSCALL_64_safe_stack", "asm_exc_*", "asm_sysvec_*",
-		"asm_common_interrupt", "irq_entries_start", "error_entry", "sync_regs",
-	};
 	bool unused;
 	struct symbol *sym = unwind_sample__kernel_symbol(us, ip, &unused);
 
-	for (size_t i = 0; sym && i < ARRAY_SIZE(patterns); i++) {
-		if (!fnmatch(patterns[i], sym->name, 0))
+	for (const char * const *name = us->arch->kernel->entry_symbols; sym && *name; name++) {
+		if (!fnmatch(*name, sym->name, 0))
 			return true;
 	}
 	return false;
@@ -211,19 +190,14 @@ static bool is_entry_symbol(const struct unwind_sample *us, u64 ip)
 bool unwind_sample__entry_is_stale(const struct unwind_sample *us)
 {
 	const struct ip_callchain *chain = us->result.callchain ?: us->sample->callchain;
-	u64 ip = ip_callchain__kernel_ip(chain), offset = ip % ENTRY_TEXT_ALIGN;
-	u64 entry = us->known.machine.syscall_entry;
+	u64 ip = ip_callchain__kernel_ip(chain), entry = us->known.machine.syscall_entry;
 
 	/* That code makes a call or two at most. */
 	if (!ip || chain->nr > 3 || !unwind_sample__entry_may_be_stale(us))
 		return false;
 
-	if (chain->nr == 2 && (entry ? ip - entry < SYSCALL_GAP_SIZE :
-				       offset < SYSCALL_GAP_MAX_OFFSET))
-		return true;
-
-	return (offset >= IDT_ENTRY_OFFSET && offset < ENTRY_TEXT_SIZE &&
-		chain->ips[chain->nr - 1] - (ip - offset) < ENTRY_TEXT_SIZE) ||
+	return (chain->nr == 2 && us->arch->kernel->in_syscall_entry(ip, entry)) ||
+	       us->arch->kernel->in_other_entry(ip, chain->ips[chain->nr - 1]) ||
 	       is_entry_symbol(us, ip);
 }
 

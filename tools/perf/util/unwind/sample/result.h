@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <linux/types.h>
 
-#include "unwind/walk/instants.h"
+#include "unwind/walk/walk.h"
 #include "util/unwind.h"
 
 struct ip_callchain;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Write a sample as evsel__describe_rewritten() says. All other fields stay as they are. */
-#include "unwind/sample/rewrite.h"
+#include "unwind/sample/recorded.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Recognize the runtimes in a process by the names of the files that it maps. */
-#include "unwind/sample/runtime.h"
+#include "unwind/sample/state.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -12,7 +12,6 @@
 #include "map.h"
 #include "maps.h"
 #include "thread.h"
-#include "unwind/walk/walk.h"
 
 /* The other signs are enum unwind_runtime. */
 #define HAS_GENERATED_CODE	0x80
@@ -60,12 +59,6 @@ unsigned int thread__runtimes(struct thread *thread)
 {
 	u8 signs = maps__runtime_signs(thread__maps(thread));
 
-	return signs & HAS_GENERATED_CODE ? signs & ~HAS_GENERATED_CODE : 0;
-}
-
-/* V8 has generated code from the start: its interpreter is in its file, without CFI. */
-bool thread__has_runtime(struct thread *thread)
-{
-	return thread__runtimes(thread) ||
-	       (maps__runtime_signs(thread__maps(thread)) & UNWIND_RUNTIME_V8);
+	/* V8 has some from the start: its interpreter is in its file, without CFI. */
+	return signs & (signs & HAS_GENERATED_CODE ? ~HAS_GENERATED_CODE : UNWIND_RUNTIME_V8);
 }

@@ -3,9 +3,8 @@
  * Unwinding needs return addresses and pointers into the stack. Everything else in the
  * registers and the stack is the program's data, and becomes 0 in a dump that is kept.
  */
-#include "unwind/sample/scrub.h"
+#include "unwind/sample/stages.h"
 
-#include <elf.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -15,10 +14,7 @@
 #include "maps.h"
 #include "sample.h"
 #include "thread.h"
-#include "unwind/sample/recorded.h"
-#include "unwind/sample/state.h"
 #include "util/perf_regs.h"
-#include "../../../../arch/x86/include/uapi/asm/perf_regs.h"
 
 /* A return address can be right behind the end of a map. */
 static bool is_code(const struct unwind_sample *us, u64 word)
@@ -40,7 +36,6 @@ static u64 scrub(const struct unwind_sample *us, u64 word)
 /* These two write to @out, and return how many words. */
 size_t unwind_sample__scrub_regs(const struct unwind_sample *us, u64 *out)
 {
-	bool is_x86 = us->e_machine == EM_X86_64 || us->e_machine == EM_386;
 	const struct regs_dump *regs = us->sample->user_regs;
 	size_t nr = 0;
 
@@ -49,8 +44,8 @@ size_t unwind_sample__scrub_regs(const struct unwind_sample *us, u64 *out)
 
 		if (reg == perf_arch_reg_ip(us->e_machine))
 			out[nr] = regs->regs[nr];
-		else if (is_x86 && reg == PERF_REG_X86_FLAGS)
-			out[nr] = regs->regs[nr] & PERF_EFLAGS_EXACT;
+		else if (us->arch && reg == us->arch->kernel->flags_reg)
+			out[nr] = regs->regs[nr] & us->arch->kernel->exact_flag;
 		else
 			out[nr] = scrub(us, regs->regs[nr]);
 	}

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The address space of a sample: its stack dump, and the code in its thread's maps. */
-#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,8 +15,6 @@
 #include "maps.h"
 #include "sample.h"
 #include "thread.h"
-#include "unwind/sample/dso-file.h"
-#include "unwind/sample/runtime.h"
 #include "unwind/sample/stages.h"
 #include "unwind/x86/x86.h"
 
@@ -142,7 +139,7 @@ void unwind_sample__find_beyond(struct unwind_sample *us, u64 fp)
 	const struct unwind_notes *notes = &us->notes;
 	u64 pc;
 
-	for (u64 i = 1; i < notes->nr_fp_chain && us->e_machine == EM_X86_64; i++) {
+	for (u64 i = 1; i < notes->nr_fp_chain && us->arch->word_size == sizeof(u64); i++) {
 		if (!read_dump(us, fp + 8, 8, &pc) || !read_dump(us, fp, 8, &fp)) {
 			us->beyond = notes->fp_chain + i;
 			us->nr_beyond = notes->nr_fp_chain - i;
@@ -204,11 +201,12 @@ void unwind_sample__end_at_read(struct unwind_sample *us, u64 addr)
 static u16 sample_e_machine(struct thread *thread, struct perf_sample *sample, u32 *e_flags)
 {
 	u16 e_machine = thread__e_machine(thread, /*machine=*/NULL, e_flags);
+	const struct unwind_arch *arch = unwind_x86__arch(e_machine);
 
-	if ((e_machine == EM_X86_64 || e_machine == EM_386) && sample->user_regs &&
-	    sample->user_regs->regs)
-		return sample->user_regs->abi & PERF_SAMPLE_REGS_ABI_32 ? EM_386 : EM_X86_64;
-	return e_machine;
+	if (!arch || !sample->user_regs || !sample->user_regs->regs)
+		return e_machine;
+	return sample->user_regs->abi & PERF_SAMPLE_REGS_ABI_32 ? arch->kernel->e_machine_32 :
+								  arch->kernel->e_machine_64;
 }
 
 /* Make @us that of @sample, which is from @thread. */

@@ -4,9 +4,6 @@
 
 /* The stages that entry.c takes a sample through, by the file that each is in. */
 
-#include <linux/compiler.h>
-
-#include "debug.h"
 #include "unwind/sample/state.h"
 
 /* space.c */
@@ -46,8 +43,6 @@ int unwind_sample__backdate(struct unwind_sample *us);
 int unwind_sample__drop_late_frames(struct unwind_sample *us);
 
 /* evidence.c */
-void unwind_machine__set_pmu(struct unwind_machine *machine, const char *cpuid,
-			     const char *pmu_name);
 int unwind_sample__gather(struct unwind_sample *us);
 bool unwind_sample__may_show_own_stack(const struct unwind_sample *us);
 void unwind_sample__learn_own_stack(const struct unwind_sample *us);
@@ -60,6 +55,11 @@ void unwind_sample__judge_fp_chain(struct unwind_sample *us, struct unwind_resul
 /* explain.c */
 void unwind_sample__explain(struct unwind_sample *us);
 
+/* scrub.c */
+size_t unwind_sample__scrub_regs(const struct unwind_sample *us, u64 *out);
+size_t unwind_sample__scrub_dump(const struct unwind_sample *us, u64 *out);
+size_t unwind_sample__scrub_fp_chain(const struct unwind_sample *us);
+
 /* load.c */
 int unwind_sample__load(struct unwind_sample *us, int max_stack);
 
@@ -70,30 +70,7 @@ int unwind_sample__walk_dump(struct unwind_sample *us, int max_stack);
  * libdwfl and libunwind are handed a chain that holds the leaf. They add callers to it
  * and set its end. They return an error only if perf cannot go on.
  */
-#ifdef HAVE_LIBDW_SUPPORT
 int libdw__unwind(struct unwind_sample *us);
-#else
-static inline int libdw__unwind(struct unwind_sample *us __maybe_unused)
-{
-	pr_warning_once("Error: libdw dwarf unwinding not built into perf\n");
-	return 0;
-}
-#endif
-
-#ifdef HAVE_LIBUNWIND_SUPPORT
 int libunwind__unwind(struct unwind_sample *us);
-#else
-static inline int libunwind__unwind(struct unwind_sample *us __maybe_unused)
-{
-	pr_warning_once("Error: libunwind dwarf unwinding not built into perf\n");
-	return 0;
-}
-#endif
-
-/* @ip is within the caller's call instruction. */
-static inline bool unwind_sample__add_caller(struct unwind_sample *us, u64 ip, bool guessed)
-{
-	return unwind_chain__add(&us->chain, &us->task, ip + 1, /*is_return=*/true, guessed);
-}
 
 #endif /* __PERF_UNWIND_STAGES_H */

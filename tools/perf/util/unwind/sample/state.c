@@ -2,42 +2,17 @@
 /* Attach the unwinder's state to perf's objects. They free it when they go. */
 #include "unwind/sample/state.h"
 
-#include <stdlib.h>
-
 #include <linux/zalloc.h>
 
-#include "evsel.h"
 #include "machine.h"
 #include "map.h"
-#include "sample.h"
 #include "thread.h"
-
-struct unwind_machine *machine__findnew_unwind(struct machine *machine)
-{
-	if (!machine->unwind)
-		machine->unwind = zalloc(sizeof(*machine->unwind));
-	return machine->unwind;
-}
-
-struct unwind_event *evsel__findnew_unwind(struct evsel *evsel)
-{
-	if (!evsel->unwind)
-		evsel->unwind = zalloc(sizeof(*evsel->unwind));
-	return evsel->unwind;
-}
 
 struct unwind_thread *thread__findnew_unwind(struct thread *thread)
 {
 	if (!thread__unwind(thread))
 		thread__set_unwind(thread, zalloc(sizeof(struct unwind_thread)));
 	return thread__unwind(thread);
-}
-
-struct unwind_sample *perf_sample__findnew_unwind(struct perf_sample *sample)
-{
-	if (!sample->unwind)
-		sample->unwind = zalloc(sizeof(*sample->unwind));
-	return sample->unwind;
 }
 
 void unwind_sample__exit(struct unwind_sample *us)

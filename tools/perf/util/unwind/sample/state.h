@@ -10,6 +10,8 @@
  * while a sample is observed. The sample takes a copy, and is unwound by that.
  */
 
+#include <stdlib.h>
+
 #include "unwind/sample/dso-file.h"
 #include "unwind/sample/result.h"
 #include "unwind/walk/walk.h"
@@ -109,14 +111,18 @@ static inline struct map *unwind_frame__map(const struct unwind_frame *frame)
 	return frame->code.owner;
 }
 
-/* These return NULL if there is no memory. */
-struct unwind_machine *machine__findnew_unwind(struct machine *machine);
-struct unwind_event *evsel__findnew_unwind(struct evsel *evsel);
-struct unwind_thread *thread__findnew_unwind(struct thread *thread);
-struct unwind_sample *perf_sample__findnew_unwind(struct perf_sample *sample);
+/* The state of a machine, an event or a sample, or NULL if there is no memory. */
+#define findnew_unwind(owner) ({					\
+	typeof(owner) __owner = (owner);				\
+	__owner->unwind ?: (__owner->unwind = calloc(1, sizeof(*__owner->unwind))); })
 
+struct unwind_thread *thread__findnew_unwind(struct thread *thread);
 void unwind_sample__exit(struct unwind_sample *us);
 void unwind_sample__delete(struct unwind_sample *us);
 bool machine__is_recording(const struct machine *machine);
+
+/* runtime.c */
+u8 map__runtime_signs(struct map *map);
+unsigned int thread__runtimes(struct thread *thread);
 
 #endif /* __PERF_UNWIND_STATE_H */

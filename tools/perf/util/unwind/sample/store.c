@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Write the result of unwinding into a sample, in place of its stack dump. load.c reads it. */
-#include "unwind/sample/store.h"
+#include "unwind/sample/entry.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,11 +16,8 @@
 #include "machine.h"
 #include "sample.h"
 #include "thread.h"
-#include "unwind/sample/entry.h"
 #include "unwind/sample/recorded.h"
-#include "unwind/sample/rewrite.h"
-#include "unwind/sample/scrub.h"
-#include "unwind/sample/state.h"
+#include "unwind/sample/stages.h"
 
 int unwind__keep_option(const struct option *opt, const char *arg, int unset)
 {
@@ -47,7 +44,7 @@ int evsel__store_chains(struct evsel *evsel, bool keep_regs)
 	if (!evsel__has_callchain(evsel) || !evsel__has_dumps(evsel))
 		return 0;
 
-	event = evsel__findnew_unwind(evsel);
+	event = findnew_unwind(evsel);
 	if (!event)
 		return -ENOMEM;
 

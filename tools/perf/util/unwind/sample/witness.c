@@ -3,7 +3,7 @@
  * A file without a build-id is known by its inode and its times. Those change if it is only
  * touched, or built again to the same code. So the cache notes which code an inode had when.
  */
-#include "unwind/sample/witness.h"
+#include "unwind/sample/dso-file.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -15,7 +15,6 @@
 
 #include "build-id.h"
 #include "task-file.h"
-#include "unwind/sample/dso-file.h"
 #include "util.h"
 
 static void witness_path(struct task_file *file, u64 ino, char *path)

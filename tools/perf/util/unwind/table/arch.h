@@ -27,12 +27,28 @@ enum unwind_link {
 	UNWIND_LINK_YES,
 };
 
+/* How an architecture's kernel and PMUs fill in a sample. Registers have perf's numbers. */
+struct unwind_kernel {
+	u16			e_machine_32, e_machine_64;
+	u8			flags_reg, exact_flag;	/* only a record's registers have that */
+	u8			unsaved_reg;		/* one of those that may be given as -1 */
+	u8			max_length, max_call_length;
+	/* Entry code that has not saved the user's registers yet. @entry is its start, or 0. */
+	const char * const	*entry_symbols;
+	bool (*in_syscall_entry)(u64 ip, u64 entry);
+	bool (*in_other_entry)(u64 ip, u64 outermost);
+	/* Does a precise sample get neither the LBR nor the user's GPRs from its record? */
+	bool (*record_is_small)(const char *cpuid, const char *pmu_name);
+};
+
 /* All that generic code knows about an architecture. */
 struct unwind_arch {
 	u16				e_machine;
 	u8				word_size;
 	u8				sp, fp, ra;	/* as DWARF numbers them */
 	u32				got_relocs[2];	/* those that import a function */
+	const u8			*perf_regs;	/* for each of DWARF's up to @ra */
+	const struct unwind_kernel	*kernel;
 	const struct unwind_source	*sources;	/* in order, ending with zeroes */
 	unwind_step_t * const		*steps;		/* in order, ending with NULL */
 	/* The size of the code at a program's entry point, if that is less than @max. */

@@ -7,7 +7,6 @@
 #include <linux/kernel.h>
 
 #include "unwind/table/arch.h"
-#include "unwind/table/go.h"
 
 #define EPILOGUE_MAX_ROWS	64
 
@@ -21,9 +20,6 @@ struct unwind_cfi {
 
 void unwind_cfi__delete(struct unwind_cfi *cfi)
 {
-	if (!cfi)
-		return;
-
 	dwarf_cfi_end(cfi->eh_frame);
 	dwarf_end(cfi->debug);
 	elf_end(cfi->debug_elf);

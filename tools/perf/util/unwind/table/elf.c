@@ -7,7 +7,6 @@
 #include <linux/kernel.h>
 
 #include "unwind/table/arch.h"
-#include "unwind/table/go.h"
 
 /* There is no symbol size to go by. A loader's entry code makes two calls, a program's one. */
 #define LOADER_ENTRY_SIZE	128
@@ -33,61 +32,32 @@ bool unwind_elf__is_truncated(Elf *elf)
 	return false;
 }
 
-static Elf_Scn *find_section(Elf *elf, const char *name, GElf_Shdr *shdr)
-{
-	Elf_Scn *scn = NULL;
-	size_t names;
-
-	if (elf_getshdrstrndx(elf, &names) || !elf_rawdata(elf_getscn(elf, names), NULL))
-		return NULL;
-
-	while ((scn = elf_nextscn(elf, scn)) && gelf_getshdr(scn, shdr)) {
-		if (!strcmp(elf_strptr(elf, names, shdr->sh_name) ?: "", name))
-			return scn;
-	}
-	return NULL;
-}
-
 /* The result is empty if the section is not there, or has no contents. */
 struct unwind_segment unwind_elf__section(Elf *elf, const char *name)
 {
+	Elf_Scn *scn = NULL;
 	GElf_Shdr shdr;
+	size_t names;
 
-	if (!find_section(elf, name, &shdr) || shdr.sh_type == SHT_NOBITS)
+	if (elf_getshdrstrndx(elf, &names) || !elf_rawdata(elf_getscn(elf, names), NULL))
 		return (struct unwind_segment){};
 
-	return (struct unwind_segment){
-		.addr	= shdr.sh_addr,
-		.offset	= shdr.sh_offset,
-		.size	= shdr.sh_size,
-		.flags	= shdr.sh_flags & SHF_EXECINSTR ? PF_X : 0,
-	};
-}
-
-/* Return the Elf_Data of .dynsym, or NULL. @names is the section with its strings. */
-void *unwind_elf__dynsym(Elf *elf, size_t *names)
-{
-	GElf_Shdr shdr = {};
-	Elf_Scn *scn = find_section(elf, ".dynsym", &shdr);
-
-	*names = shdr.sh_link;
-	return elf_getdata(scn, NULL);
-}
-
-/* Libraries may have an entry point too, but no interface for debuggers. */
-static bool is_loader(Elf *elf)
-{
-	size_t names;
-	Elf_Data *symbols = unwind_elf__dynsym(elf, &names);
-	GElf_Sym sym;
-
-	for (int i = 0; symbols && gelf_getsym(symbols, i, &sym); i++) {
-		const char *name = elf_strptr(elf, names, sym.st_name);
-
-		if (name && sym.st_shndx != SHN_UNDEF && !strcmp(name, "_dl_debug_state"))
-			return true;
+	while ((scn = elf_nextscn(elf, scn)) && gelf_getshdr(scn, &shdr)) {
+		if (shdr.sh_type != SHT_NOBITS &&
+		    !strcmp(elf_strptr(elf, names, shdr.sh_name) ?: "", name))
+			return (struct unwind_segment){ shdr.sh_addr, shdr.sh_offset, shdr.sh_size,
+							shdr.sh_flags & SHF_EXECINSTR ? PF_X : 0 };
 	}
-	return false;
+	return (struct unwind_segment){};
+}
+
+/* Libraries may have an entry point too. A loader needs none of them, and serves debuggers. */
+static bool is_loader(struct unwind_file *file)
+{
+	const struct unwind_symbol *unused;
+
+	return !unwind_elf__section(file->elf, ".gnu.version_r").size &&
+	       unwind_file__named(file, UNWIND_EXPORT, "_dl_debug_state", &unused);
 }
 
 /* Make @file, which is all zeroes, stand for @elf. It takes over the reference. */
@@ -145,7 +115,7 @@ void unwind_file__init(struct unwind_file *file, Elf *elf,
 	file->init = unwind_elf__section(elf, ".init").addr;
 	file->fini = unwind_elf__section(elf, ".fini").addr;
 
-	file->is_loader = ehdr.e_entry && !file->is_interpreted && is_loader(elf);
+	file->is_loader = ehdr.e_entry && !file->is_interpreted && is_loader(file);
 	if (file->is_loader || file->is_interpreted || ehdr.e_type == ET_EXEC)
 		file->entry = ehdr.e_entry;
 	if (file->entry)
@@ -168,7 +138,8 @@ void unwind_file__exit(struct unwind_file *file)
 	unwind_memo__exit(&file->facts, /*free_values=*/false);
 	unwind_memo__exit(&file->links, /*free_values=*/false);
 	unwind_memo__exit(&file->insns, /*free_values=*/true);
-	unwind_cfi__delete(file->cfi);
+	if (IS_BUILTIN(HAVE_LIBDW_SUPPORT) && file->cfi)
+		unwind_cfi__delete(file->cfi);
 	if (file->fdes.allocated)
 		free((void *)file->fdes.table);
 	elf_end(file->elf);

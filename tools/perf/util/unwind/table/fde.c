@@ -1,117 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The sorted table of a file's FDEs: the linker's, or else one made here. */
-#include <elf.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <linux/kernel.h>
 #include <linux/unaligned.h>
 
 #include "unwind/table/file.h"
 
-/* Pointer encodings. There is no <dwarf.h> unless perf is built with libdw. */
-#define EH_PE_ABSPTR	0x00
-#define EH_PE_UDATA4	0x03
-#define EH_PE_UDATA8	0x04
-#define EH_PE_SDATA4	0x0b
-#define EH_PE_SDATA8	0x0c
-#define EH_PE_FORMAT	0x0f
-#define EH_PE_PCREL	0x10
-#define EH_PE_DATAREL	0x30
-#define EH_PE_BASE	0x70
+/* How toolchains start an FDE, in 32-bit words. A CIE has 0 in place of the pointer to one. */
+enum { FDE_LENGTH, FDE_CIE, FDE_START, FDE_SIZE, FDE_MIN_SIZE = 16 };
 
-/* An FDE has at least a length, a CIE pointer, a start and a size. */
-#define FDE_MIN_SIZE	16
+/* How linkers start .eh_frame_hdr: a version, three encodings, a pointer and a count. */
+#define HDR_START	"\x01\x1b\x03\x3b"
+enum { HDR_COUNT = 2, HDR_SIZE = 12 };
 
-/* Reading beyond the end gives zeroes, and leaves @pos there. */
-struct reader {
-	const u8	*data;
-	u64		size;
-	u64		addr;
-	u64		pos;
-	bool		is_64;
-};
-
-static u64 read_uint(struct reader *r, unsigned int size)
+static u32 word(const u8 *data, int index)
 {
-	u64 pos = r->pos;
-
-	r->pos += size;
-	if (r->pos > r->size)
-		return 0;
-	if (size == sizeof(u64))
-		return get_unaligned((const u64 *)(r->data + pos));
-	return size == sizeof(u32) ? get_unaligned((const u32 *)(r->data + pos)) : r->data[pos];
+	return get_unaligned((const u32 *)data + index);
 }
 
-static void skip_leb128(struct reader *r)
+/* The code of the FDE that is at @addr. Its address is relative to where that is stored. */
+static u64 fde_start(const u8 *fde, u64 addr)
 {
-	while (read_uint(r, 1) & 0x80)
-		;
-}
-
-static bool read_pointer(struct reader *r, u8 encoding, u64 *val)
-{
-	u64 here = r->addr + r->pos;
-
-	switch (encoding & EH_PE_FORMAT) {
-	case EH_PE_ABSPTR:
-		*val = read_uint(r, r->is_64 ? sizeof(u64) : sizeof(u32));
-		break;
-	case EH_PE_UDATA4:
-		*val = read_uint(r, sizeof(u32));
-		break;
-	case EH_PE_SDATA4:
-		*val = (s32)read_uint(r, sizeof(u32));
-		break;
-	case EH_PE_UDATA8:
-	case EH_PE_SDATA8:
-		*val = read_uint(r, sizeof(u64));
-		break;
-	default:
-		return false;
-	}
-
-	if ((encoding & EH_PE_BASE) == EH_PE_PCREL)
-		*val += here;
-	else if (encoding & EH_PE_BASE)
-		return false;
-	return r->pos <= r->size;
-}
-
-/* The encoding of the addresses in the FDEs of the CIE at @pos, or -1. */
-static int fde_encoding(struct reader r, u64 pos)
-{
-	char augmentation[8], *letter = augmentation;
-	u8 version;
-	u64 unused;
-
-	/* Skip the length and the id. */
-	r.pos = pos + 8;
-	version = read_uint(&r, 1);
-	do {
-		if (letter == augmentation + sizeof(augmentation))
-			return -1;
-		*letter = read_uint(&r, 1);
-	} while (*letter++);
-
-	if (augmentation[0] != 'z')
-		return -1;
-
-	skip_leb128(&r);	/* code alignment */
-	skip_leb128(&r);	/* data alignment */
-	if (version == 1)	/* return address column */
-		r.pos++;
-	else
-		skip_leb128(&r);
-	skip_leb128(&r);	/* augmentation length */
-
-	for (letter = augmentation + 1; *letter == 'P' || *letter == 'L'; letter++) {
-		u8 encoding = read_uint(&r, 1);
-
-		if (*letter == 'P' && !read_pointer(&r, encoding, &unused))
-			return -1;
-	}
-	return *letter == 'R' ? (int)read_uint(&r, 1) : -1;
+	return addr + FDE_START * sizeof(u32) + (s32)word(fde, FDE_START);
 }
 
 static int fde_cmp(const void *a, const void *b)
@@ -122,65 +34,43 @@ static int fde_cmp(const void *a, const void *b)
 }
 
 /* Do what the linker does when it is given --eh-frame-hdr. */
-static void make_table(struct unwind_fdes *fdes, struct reader *r)
+static void make_table(struct unwind_file *file, const u8 *data, u64 size)
 {
 	/* libunwind reads whole words, so leave room behind the last entry. */
-	struct unwind_fde *table = calloc(r->size / FDE_MIN_SIZE + 1, sizeof(*table));
+	struct unwind_fde *table = calloc(size / FDE_MIN_SIZE + 1, sizeof(*table));
+	struct unwind_fdes *fdes = &file->fdes;
 	u64 length;
 
 	if (!table)
 		return;
 
-	for (u64 pos = 0; pos + FDE_MIN_SIZE <= r->size; pos += 4 + length) {
-		u64 cie, start;
-		int encoding;
+	for (u64 pos = 0; pos + FDE_MIN_SIZE <= size; pos += length) {
+		u64 start = fde_start(data + pos, fdes->base + pos);
 
-		r->pos = pos;
-		length = read_uint(r, sizeof(u32));
-		cie = read_uint(r, sizeof(u32));
-		if (4 + length < FDE_MIN_SIZE || !cie || cie > pos + 4)
-			continue;
-
-		encoding = fde_encoding(*r, pos + 4 - cie);
-		if (encoding >= 0 && read_pointer(r, encoding, &start))
-			table[fdes->nr++] = (struct unwind_fde){ start - r->addr, pos };
+		length = sizeof(u32) + (u64)word(data + pos, FDE_LENGTH);
+		if (length >= FDE_MIN_SIZE && word(data + pos, FDE_CIE) &&
+		    unwind_file__is_code(file, start))
+			table[fdes->nr++] = (struct unwind_fde){ start - fdes->base, pos };
 	}
 	qsort(table, fdes->nr, sizeof(*table), fde_cmp);
 	fdes->table = table;
 	fdes->allocated = true;
 }
 
-static void read_table(struct unwind_fdes *fdes, struct reader *r)
-{
-	u8 version = read_uint(r, 1);
-	u8 section_encoding = read_uint(r, 1);
-	u8 count_encoding = read_uint(r, 1);
-	u64 unused, nr;
-
-	if (version != 1 || read_uint(r, 1) != (EH_PE_DATAREL | EH_PE_SDATA4) ||
-	    !read_pointer(r, section_encoding, &unused) || !read_pointer(r, count_encoding, &nr) ||
-	    nr > (r->size - r->pos) / sizeof(*fdes->table) ||
-	    (unsigned long)(r->data + r->pos) % sizeof(s32))
-		return;
-
-	fdes->table = (const void *)(r->data + r->pos);
-	fdes->nr = nr;
-}
-
 static void read_fdes(struct unwind_file *file)
 {
-	const struct unwind_segment *from = file->eh_frame_hdr.size ? &file->eh_frame_hdr :
-								      &file->eh_frame;
-	struct reader r = { .size = from->size, .addr = from->addr };
+	struct unwind_segment from = file->eh_frame_hdr.size ? file->eh_frame_hdr : file->eh_frame;
+	const u8 *data = unwind_file__at_offset(file, from.offset, from.size);
 
-	file->fdes.base = from->addr;
-	r.data = unwind_file__at_offset(file, from->offset, from->size);
-	r.is_64 = file->size > EI_CLASS && file->image[EI_CLASS] == ELFCLASS64;
-
-	if (r.data && from == &file->eh_frame_hdr)
-		read_table(&file->fdes, &r);
-	else if (r.data)
-		make_table(&file->fdes, &r);
+	file->fdes.base = from.addr;
+	if (data && !file->eh_frame_hdr.size) {
+		make_table(file, data, from.size);
+	} else if (data && from.size >= HDR_SIZE && !((unsigned long)data % sizeof(u32)) &&
+		   !memcmp(data, HDR_START, strlen(HDR_START)) &&
+		   word(data, HDR_COUNT) <= (from.size - HDR_SIZE) / sizeof(struct unwind_fde)) {
+		file->fdes.table = (const void *)(data + HDR_SIZE);
+		file->fdes.nr = word(data, HDR_COUNT);
+	}
 }
 
 /* The table is empty if the file has no .eh_frame that can be read. */
@@ -208,13 +98,11 @@ bool unwind_file__function(struct unwind_file *file, u64 addr, u64 *start, u64 *
 	if (!low--)
 		return false;
 
-	/* Toolchains give the start and the size in 32 bits each. Check the former. */
 	*start = fdes->base + fdes->table[low].start;
 	fde = unwind_file__at(file, fdes->base + fdes->table[low].fde, FDE_MIN_SIZE);
-	if (!fde || (u32)(fdes->base + fdes->table[low].fde + 8 +
-			  get_unaligned((const u32 *)(fde + 8))) != (u32)*start)
+	if (!fde || (u32)fde_start(fde, fdes->base + fdes->table[low].fde) != (u32)*start)
 		return false;
 
-	*end = *start + get_unaligned((const u32 *)(fde + 12));
+	*end = *start + word(fde, FDE_SIZE);
 	return addr < *end;
 }

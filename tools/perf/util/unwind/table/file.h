@@ -7,13 +7,12 @@
 #include <stddef.h>
 #include <linux/compiler.h>
 #include <linux/types.h>
+#include <tools/config.h>
 
 #include "unwind/table/memo.h"
 
 struct Elf;
 struct unwind_arch;
-struct unwind_cfi;
-struct unwind_go;
 
 /* A part of the file, and the address that it was linked for. */
 struct unwind_segment {
@@ -121,9 +120,29 @@ bool unwind_file__function(struct unwind_file *file, u64 addr, u64 *start, u64 *
 
 bool unwind_elf__is_truncated(struct Elf *elf);
 struct unwind_segment unwind_elf__section(struct Elf *elf, const char *name);
-void *unwind_elf__dynsym(struct Elf *elf, size_t *names);
 void unwind_file__init(struct unwind_file *file, struct Elf *elf,
 		       const struct unwind_arch *(*find_arch)(u16 e_machine));
 void unwind_file__exit(struct unwind_file *file);
+
+/* The functions that a file exports, and the GOT slots of those that it imports. */
+enum unwind_symbol_kind { UNWIND_EXPORT, UNWIND_IMPORT };
+
+struct unwind_symbol {
+	u64		addr;
+	const char	*name;
+	u8		kind;
+	/* The code at @addr only chooses the implementation. */
+	bool		ifunc;
+};
+
+size_t __unwind_file__symbols(struct unwind_file *file, enum unwind_symbol_kind kind,
+			      const char *name, u64 addr, const struct unwind_symbol **first);
+
+/* Without libelf, there is no file to ask. */
+#define unwind_file__symbols(...) \
+	(IS_BUILTIN(HAVE_DWARF_UNWIND_SUPPORT) ? __unwind_file__symbols(__VA_ARGS__) : 0)
+#define unwind_file__at_address(file, kind, addr, first) \
+	unwind_file__symbols(file, kind, NULL, addr, first)
+#define unwind_file__named(file, kind, name, first) unwind_file__symbols(file, kind, name, 0, first)
 
 #endif /* __PERF_UNWIND_FILE_H */

@@ -3,8 +3,6 @@
  * Make rules from the table that Go's runtime uses for tracebacks, which no stripping
  * removes. The layout is that of 64-bit programs of Go 1.18 and later.
  */
-#include "unwind/table/go.h"
-
 #include <elf.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A file's table of rules, which is filled as addresses are asked for. */
-#include "unwind/table/rule.h"
-
 #include <string.h>
 
 #include <linux/kernel.h>

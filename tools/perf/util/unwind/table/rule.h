@@ -84,17 +84,14 @@ unwind_source_t unwind_source__first_instruction;
 unwind_source_t unwind_source__entry;
 unwind_source_t unwind_source__trampoline;
 
-#ifdef HAVE_LIBDW_SUPPORT
+/* go.c */
+struct unwind_go *unwind_go__new(const struct unwind_file *file);
+bool unwind_go__covers(const struct unwind_go *go, u64 addr);
+unwind_source_t unwind_source__go;
+
+/* cfi.c, if perf has libdw */
 unwind_source_t unwind_source__cfi;
 bool unwind_code__is_outermost(const struct unwind_code *code);
 void unwind_cfi__delete(struct unwind_cfi *cfi);
-#else
-static inline bool unwind_code__is_outermost(const struct unwind_code *code __maybe_unused)
-{
-	return false;
-}
-
-static inline void unwind_cfi__delete(struct unwind_cfi *cfi __maybe_unused) {}
-#endif
 
 #endif /* __PERF_UNWIND_RULE_H */

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A file's dynamic symbols, which tell where a call from one file into another goes. */
-#include "unwind/table/symbols.h"
-
 #include <gelf.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,42 +45,44 @@ static void add(struct unwind_file *file, u8 kind, const char *name, u64 addr, b
 	}
 }
 
-static void read_symbols(struct unwind_file *file)
+/* Add the exports of the symbol table @scn, or the imports of the relocations there. */
+static void add_section(struct unwind_file *file, Elf_Scn *scn, const GElf_Shdr *shdr)
 {
-	struct unwind_symbols *all;
-	Elf *elf = file->elf;
-	Elf_Scn *scn = NULL;
-	GElf_Shdr shdr;
+	bool is_rela = shdr->sh_type == SHT_RELA;
+	Elf_Scn *table = is_rela ? elf_getscn(file->elf, shdr->sh_link) : scn;
+	Elf_Data *data = elf_getdata(scn, NULL), *symbols = elf_getdata(table, NULL);
+	GElf_Shdr header = {};
 	GElf_Rela rela;
-	size_t names;
 	GElf_Sym sym;
-	Elf_Data *dynsym = unwind_elf__dynsym(elf, &names);
 
-	for (int i = 0; dynsym && gelf_getsym(dynsym, i, &sym); i++) {
+	gelf_getshdr(table, &header);
+	for (int i = 0; !is_rela && gelf_getsym(data, i, &sym); i++) {
 		int type = GELF_ST_TYPE(sym.st_info);
 
 		if (sym.st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_GNU_IFUNC))
-			add(file, UNWIND_EXPORT, elf_strptr(elf, names, sym.st_name), sym.st_value,
-			    type == STT_GNU_IFUNC);
+			add(file, UNWIND_EXPORT, elf_strptr(file->elf, header.sh_link, sym.st_name),
+			    sym.st_value, type == STT_GNU_IFUNC);
 	}
+	for (int i = 0; is_rela && file->arch && gelf_getrela(data, i, &rela); i++) {
+		u32 type = GELF_R_TYPE(rela.r_info);
 
-	while (dynsym && file->arch && (scn = elf_nextscn(elf, scn))) {
-		const u32 *relocs = file->arch->got_relocs;
-		Elf_Data *data;
+		if ((type == file->arch->got_relocs[0] || type == file->arch->got_relocs[1]) &&
+		    gelf_getsym(symbols, GELF_R_SYM(rela.r_info), &sym))
+			add(file, UNWIND_IMPORT, elf_strptr(file->elf, header.sh_link, sym.st_name),
+			    rela.r_offset, /*ifunc=*/false);
+	}
+}
 
-		if (!gelf_getshdr(scn, &shdr) || shdr.sh_type != SHT_RELA ||
-		    !(shdr.sh_flags & SHF_ALLOC))
-			continue;
+static void read_symbols(struct unwind_file *file)
+{
+	struct unwind_symbols *all;
+	Elf_Scn *scn = NULL;
+	GElf_Shdr shdr;
 
-		data = elf_getdata(scn, NULL);
-		for (int i = 0; gelf_getrela(data, i, &rela); i++) {
-			u32 type = GELF_R_TYPE(rela.r_info);
-
-			if ((type == relocs[0] || type == relocs[1]) &&
-			    gelf_getsym(dynsym, GELF_R_SYM(rela.r_info), &sym))
-				add(file, UNWIND_IMPORT, elf_strptr(elf, names, sym.st_name),
-				    rela.r_offset, /*ifunc=*/false);
-		}
+	while ((scn = elf_nextscn(file->elf, scn)) && gelf_getshdr(scn, &shdr)) {
+		if (shdr.sh_flags & SHF_ALLOC &&
+		    (shdr.sh_type == SHT_DYNSYM || shdr.sh_type == SHT_RELA))
+			add_section(file, scn, &shdr);
 	}
 
 	all = file->symbols;
@@ -94,8 +94,8 @@ static void read_symbols(struct unwind_file *file)
 }
 
 /* Return how many symbols have @name, or if that is NULL, @addr. They start at @first. */
-size_t unwind_file__symbols(struct unwind_file *file, enum unwind_symbol_kind kind,
-			    const char *name, u64 addr, const struct unwind_symbol **first)
+size_t __unwind_file__symbols(struct unwind_file *file, enum unwind_symbol_kind kind,
+			      const char *name, u64 addr, const struct unwind_symbol **first)
 {
 	int (*cmp)(const void *a, const void *b) = name ? cmp_name : cmp_addr;
 	const struct unwind_symbol key = { addr, name, kind, false }, *list, *end;

@@ -2,9 +2,6 @@
 /* Where x86 gets its rules from and how it steps, each in the order to try. */
 #include <elf.h>
 
-#include "unwind/table/go.h"
-#include "unwind/x86/calls.h"
-#include "unwind/x86/decode.h"
 #include "unwind/x86/x86.h"
 
 static const struct unwind_source sources[] = {
@@ -43,7 +40,12 @@ static unwind_step_t * const steps_32[] = {
 	NULL
 };
 
+/* perf's number for each register, in DWARF's order. */
+static const u8 regs_64[] = { 0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8 };
+static const u8 regs_32[] = { 0, 2, 3, 1, 7, 6, 4, 5, 8 };
+
 #define X86_COMMON						\
+	.kernel		= &unwind_x86__kernel,			\
 	.sources	= sources,				\
 	.entry_size	= unwind_x86__entry_size,		\
 	.is_trampoline	= unwind_x86__is_trampoline,		\
@@ -64,11 +66,11 @@ const struct unwind_arch *unwind_x86__arch(u16 e_machine)
 		.e_machine = EM_X86_64, .word_size = X86_WORD,
 		.sp = X86_DWARF_SP, .fp = X86_DWARF_BP, .ra = X86_DWARF_RA,
 		.got_relocs = { R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT },
-		.steps = steps_64, X86_COMMON,
+		.perf_regs = regs_64, .steps = steps_64, X86_COMMON,
 	};
 	static const struct unwind_arch arch_32 = {
 		.e_machine = EM_386, .word_size = 4, .sp = 4, .fp = 5, .ra = 8,
-		.steps = steps_32, X86_COMMON,
+		.perf_regs = regs_32, .steps = steps_32, X86_COMMON,
 	};
 
 	if (e_machine == EM_X86_64)

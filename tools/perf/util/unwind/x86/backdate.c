@@ -3,9 +3,6 @@
  * The user call chain that the kernel finds for a precise sample is that of the interrupt.
  * Where that came right after the sampled instruction, undo what the instruction did to it.
  */
-#include "unwind/walk/instants.h"
-#include "unwind/x86/calls.h"
-#include "unwind/x86/decode.h"
 #include "unwind/x86/x86.h"
 
 static bool decode_at(struct unwind_task *task, u64 ip, struct unwind_code *code,

@@ -9,9 +9,7 @@
 #include <linux/unaligned.h>
 
 #include "../../../../arch/x86/include/asm/insn.h"
-#include "unwind/table/symbols.h"
-#include "unwind/x86/calls.h"
-#include "unwind/x86/decode.h"
+#include "unwind/x86/x86.h"
 
 #define MAX_TARGETS		32
 /* Larger functions are not searched for indirect calls. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Tell where x86 instructions go, with the kernel's decoder. */
-#include "unwind/x86/decode.h"
+#include "unwind/x86/x86.h"
 
 #include <elf.h>
 #include <string.h>
@@ -146,10 +146,7 @@ bool unwind_x86__call_before(const struct unwind_file *file, u64 addr, struct x8
 /* This also takes a direct call that leaves the file, as those in generated code do. */
 bool unwind_x86__follows_call(const struct unwind_file *file, u64 addr)
 {
-	struct x86_insn call;
-	u64 start;
-
-	return find_call(file, addr, /*any_target=*/true, &call, &start);
+	return find_call(file, addr, /*any_target=*/true, &(struct x86_insn){}, &(u64){ 0 });
 }
 
 bool __unwind_x86__code_is(const struct unwind_file *file, u64 addr, const char *bytes,

@@ -6,9 +6,7 @@
  */
 #include <linux/kernel.h>
 
-#include "unwind/table/symbols.h"
-#include "unwind/x86/calls.h"
-#include "unwind/x86/decode.h"
+#include "unwind/x86/x86.h"
 
 /* The most functions to follow jumps through, and the most bytes to decode. */
 #define MAX_FUNCTIONS	32

@@ -5,8 +5,6 @@
  */
 #include <elf.h>
 
-#include "unwind/x86/calls.h"
-#include "unwind/x86/decode.h"
 #include "unwind/x86/x86.h"
 
 const struct unwind_rule *unwind_source__x86_musl(const struct unwind_code *code, bool is_call)

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "unwind/table/symbols.h"
-#include "unwind/x86/calls.h"
 #include "unwind/x86/x86.h"
 
 #define PYTHON_EVAL	"_PyEval_EvalFrameDefault"

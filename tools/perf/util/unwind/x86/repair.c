@@ -8,9 +8,6 @@
  */
 #include <linux/kernel.h>
 
-#include "unwind/walk/instants.h"
-#include "unwind/x86/calls.h"
-#include "unwind/x86/decode.h"
 #include "unwind/x86/x86.h"
 
 /* How far up the stack to look for clues to a lost return address. */

@@ -11,7 +11,6 @@
 #include <linux/kernel.h>
 
 #include "../../../../arch/x86/include/asm/insn.h"
-#include "unwind/x86/decode.h"
 #include "unwind/x86/x86.h"
 
 #define MAX_INSNS	4096

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "../../../../arch/x86/include/asm/insn.h"
-#include "unwind/x86/decode.h"
 #include "unwind/x86/x86.h"
 
 bool unwind_x86__in_sigreturn(const struct unwind_file *file, u64 addr)

@@ -8,12 +8,49 @@
 enum { X86_DWARF_AX = 0, X86_DWARF_BP = 6, X86_DWARF_SP = 7, X86_DWARF_RA = 16, X86_WORD = 8 };
 
 const struct unwind_arch *unwind_x86__arch(u16 e_machine);
+extern const struct unwind_kernel unwind_x86__kernel;
 
 /* The ABI aligns the stack to 16 bytes for each call, which then pushes one word. */
 static inline bool unwind_x86__is_as_at_entry(const struct unwind_cursor *c)
 {
 	return c->regs[X86_DWARF_SP].val % (2 * X86_WORD) == X86_WORD;
 }
+
+/* decode.c */
+enum x86_flow {
+	X86_FLOW_NEXT,
+	X86_FLOW_BRANCH,
+	X86_FLOW_JUMP,
+	X86_FLOW_CALL,
+	X86_FLOW_RETURN,
+	X86_FLOW_SYSCALL,
+	/* It traps, or goes to another segment. */
+	X86_FLOW_STOP,
+};
+
+/* Where an instruction goes. */
+struct x86_insn {
+	enum x86_flow	flow;
+	u64		next;		/* the address behind it */
+	u64		target;		/* the address that it names, or 0 if it is indirect */
+	u64		slot;		/* where it reads its target, if that is relative to %rip */
+	bool		is_padding, is_push;
+};
+
+struct insn;
+
+bool unwind_x86__decode(const struct unwind_file *file, u64 addr, struct x86_insn *out,
+			struct insn *details);
+bool unwind_x86__decode_sampled(const struct unwind_code *code, struct x86_insn *out);
+bool unwind_x86__call_before(const struct unwind_file *file, u64 addr, struct x86_insn *call,
+			     u64 *start);
+bool unwind_x86__follows_call(const struct unwind_file *file, u64 addr);
+
+/* Does the code at @addr start with the bytes of this string literal? */
+#define unwind_x86__code_is(file, addr, bytes) \
+	__unwind_x86__code_is(file, addr, bytes, sizeof(bytes) - 1)
+bool __unwind_x86__code_is(const struct unwind_file *file, u64 addr, const char *bytes,
+			   size_t size);
 
 /* stubs.c */
 bool unwind_x86__in_sigreturn(const struct unwind_file *file, u64 addr);
@@ -23,9 +60,30 @@ unwind_source_t unwind_source__x86_sigreturn;
 unwind_source_t unwind_source__x86_stub;
 unwind_step_t unwind_step__x86_new_thread;
 
-/* repair.c */
-struct x86_insn;
+/* link.c */
+enum unwind_link unwind_x86__link(const struct unwind_code *caller,
+				  const struct unwind_code *callee);
+enum unwind_link unwind_x86__link_export(const char *name, const struct unwind_code *callee);
+u64 unwind_x86__stub_slot(const struct unwind_file *file, u64 addr);
 
+/* callers.c */
+#define X86_MAX_CALLERS	256
+
+/* The calls that can lead to a function, as the frames that they would be. */
+struct x86_callers {
+	struct unwind_frame	sites[X86_MAX_CALLERS];
+	int			nr;
+	bool			too_many;	/* the direct ones did not fit, and are left out */
+};
+
+void unwind_x86__callers(const struct unwind_frame *callee, const struct unwind_frame *hints,
+			 int nr_hints, struct x86_callers *callers);
+bool unwind_x86__escapes(const struct unwind_code *code);
+bool unwind_x86__is_called(struct unwind_file *file, u64 addr);
+bool unwind_x86__choose(struct unwind_frame *choice, const struct unwind_frame *site);
+void unwind_x86__delete_index(struct unwind_file *file);
+
+/* repair.c */
 bool unwind_x86__came_next(struct unwind_task *task, const struct unwind_frame *sampled,
 			   const struct x86_insn *insn, u64 ip, struct unwind_skid *skid);
 void unwind_x86__count_skid(struct unwind_task *task, const struct unwind_instants *at,

@@ -1,16 +1,34 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef __PERF_UNWIND_REMEDY_H
-#define __PERF_UNWIND_REMEDY_H
-
-#include <stdio.h>
+#ifndef __PERF_UNWIND_REPORT_H
+#define __PERF_UNWIND_REPORT_H
 
 #include <linux/kernel.h>
 
 #include "unwind/sample/recorded.h"
 #include "unwind/sample/result.h"
 
-struct evsel;
+struct addr_location;
 
+/* counts.c */
+/* How many user stacks have ended for each reason. */
+struct unwind_counts {
+	u64	stacks;
+	u64	reasons[UNWIND_REASON_NR];
+};
+
+void unwind_counts__add(struct unwind_counts *counts, const struct unwind_result *result);
+enum unwind_reason unwind_counts__main_cause(const struct unwind_counts *counts);
+void unwind_counts__warn(struct unwind_counts *counts, int max_stack);
+
+/* stats.c */
+struct unwind_stats *unwind_stats__new(int max_stack);
+void unwind_stats__delete(struct unwind_stats *stats);
+int unwind_stats__add(struct unwind_stats *stats, struct perf_sample *sample,
+		      struct addr_location *al);
+int unwind_stats__fprintf(struct unwind_stats *stats, FILE *fp);
+void unwind_stats__fprintf_json(struct unwind_stats *stats, FILE *fp);
+
+/* remedy.c */
 #define NR_DUMP_SIZES	DIV_ROUND_UP(DUMP_SIZE_MAX, DUMP_SIZE_STEP)
 
 /* What the remedies for an event's chains depend on. */
@@ -30,4 +48,4 @@ void unwind_clues__add(struct unwind_clues *clues, const struct unwind_result *r
 void unwind_clues__fprintf(const struct unwind_clues *clues, enum unwind_reason reason,
 			   bool in_one_line, FILE *fp);
 
-#endif /* __PERF_UNWIND_REMEDY_H */
+#endif /* __PERF_UNWIND_REPORT_H */
