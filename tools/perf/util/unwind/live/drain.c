@@ -140,5 +140,5 @@ int mmap__drain(struct mmap *map, struct evlist *evlist, mmap_event_t *take, voi
 			ring->prev = start;
 		perf_mmap__consume(ring);
 	}
-	return ret < 0 ? -1 : 0;
+	return ret < 0 || ring->start != end ? -1 : 0;
 }

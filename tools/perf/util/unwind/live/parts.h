@@ -48,13 +48,13 @@ void unwind_mirror__end_round(struct unwind_mirror *mirror, u64 wall_time);
 #define UNWIND_BATCH_SIZE	(256 << 10)
 
 struct unwind_backlog {
+	_Atomic size_t	nr_in_memory;
+	_Atomic size_t	in_file;	/* bytes */
 	/* Where to make the file, or NULL. */
 	const char	*directory;
 	u64		max_in_memory;
 	int		fd;
 	u64		file_end;
-	_Atomic size_t	nr_in_memory;
-	_Atomic size_t	in_file;	/* bytes */
 	/* Fresh memory takes longer to get than to fill, so buffers are used again. */
 	void		*spare;
 	struct mutex	lock;	/* for @spare */

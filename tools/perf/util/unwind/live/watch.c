@@ -57,11 +57,11 @@ struct sighting {
 };
 
 struct unwind_watch {
+	_Atomic bool		must_stop;
 	struct evlist		*evlist;
 	pthread_t		thread;
 	bool			has_thread;
 	int			stop_fd;
-	_Atomic bool		must_stop;
 	/* It protects the ring buffers, and all that follows. */
 	struct mutex		lock;
 	struct list_head	files;

@@ -132,8 +132,8 @@ bool unwind_sample__may_show_own_stack(const struct unwind_sample *us)
 {
 	const struct unwind_thread *thread = &us->known.thread;
 
-	return !thread->own_stack && thread__pid(us->thread) != thread__tid(us->thread) &&
-	       has_dump(us) &&
+	return IS_BUILTIN(HAVE_DWARF_UNWIND_SUPPORT) && !thread->own_stack &&
+	       thread__pid(us->thread) != thread__tid(us->thread) && has_dump(us) &&
 	       (thread->nr_dumps <= FIRST_SAMPLES || !(thread->nr_dumps % LATER_SAMPLES));
 }
 

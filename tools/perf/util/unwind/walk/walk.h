@@ -155,7 +155,7 @@ struct unwind_value unwind_cursor__eval(const struct unwind_cursor *c,
 					const struct unwind_rule *rule,
 					const struct unwind_recipe *recipe);
 #else
-#define unwind_cursor__eval(c, rule, recipe)	unwind_lost(UNWIND_END_NO_CFI)
+#define unwind_cursor__eval(...)	unwind_lost(UNWIND_END_NO_CFI)
 #endif
 
 /* check.c */
