@@ -168,6 +168,16 @@ def test_build_without_unwinder_says_so(tmp_path: Path) -> None:
 
 
 @pytest.mark.full
+def test_build_without_unwinder_is_quiet_if_no_chain_is_wanted(tmp_path: Path) -> None:
+    """The first samples of a thread are unwound for any command, to find its stack."""
+    assert_passed(run(perf.build(), "perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock:u",
+                      "--call-graph", "dwarf", "perf", "test", "-w", "thloop", cwd=tmp_path))
+    done = run(perf.build(flavour="neither"), "perf", "report", "-i", "perf.data", "--stdio",
+               "--no-children", "-g", "none", cwd=tmp_path)
+    assert "test_loop" in done.stdout and "not supported" not in done.stderr, done.stderr
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("number", range(1, len(PATCHES) + 1))
 def test_patch_builds_and_is_needed_by_its_tests(number: int, tmp_path: Path) -> None:
     # In order, because each build then recompiles only what its patch touches.
