@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """Compare a kernel with stock, by the instruction on which the PMI lands."""
 import bisect
+import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import contract
 import entry
@@ -17,6 +20,9 @@ REGISTERS_32 = 0xfff
 RIVAL_BX = 0x7ffffff7
 SCHED_YIELD = {64: 24, 32: 158}
 UNWINDS = {"ip", "sp"}
+# x86-64: the slots of pt_regs in the order of their pushes, and where the entry and IST stacks are.
+PUSHES = "ss sp flags cs ip orig_ax di si dx cx ax r8 r9 r10 r11 bx bp r12 r13 r14 r15".split()
+CPU_ENTRY_AREA = 0xfffffe0000000000
 # An instruction that stock has seen this often must have been seen on the other kernel too.
 OFTEN = 10
 # The code that handles the user's registers, or runs on another stack than the task's.
@@ -104,8 +110,42 @@ def wrong_registers(sample, record, bits, as_stock):
     return {*wrong}
 
 
-def survey(guest, stock, directory, path, kind, bits, lenient):
-    """Map each kernel instruction that got a PMI, as stock's symbol and an offset, to a Place."""
+def pushed(sp):
+    """Count the words on a task's stack."""
+    return -sp % entry.STACK_SIZE // 8
+
+
+def circumstances(kind, record):
+    """Name what stock's answer depends on, apart from the instruction, on x86-64.
+
+    For PEBS it takes the registers of a record in user mode. Otherwise it has none if the
+    record's SP is in the upper part of task_pt_regs(), wherever the PMI is.
+    """
+    regs = (record if kind in ("pebs", "user") else record.nmi).regs
+    if not in_kernel(regs["ip"]):
+        return "record"
+    # The top of the IRQ stack looks the same, which only splits some places in C code.
+    if (in_kernel(regs["sp"]) and regs["sp"] < CPU_ENTRY_AREA
+            and pushed(regs["sp"]) <= PUSHES.index("r11")):
+        return "guarded"
+    # The same code enters from user mode and from the kernel, but on another stack.
+    return "off the task's stack" if record.nmi.regs["sp"] >= CPU_ENTRY_AREA else "task"
+
+
+def lucky(name, record, source):
+    """Return what stock has right only by luck: its -1s, and slots that SYSCALL has yet to fill."""
+    stale = set()
+    if name.startswith("entry_SYSCALL_64"):
+        stale = {*PUSHES[0 if name == "entry_SYSCALL_64" else pushed(record.nmi.regs["sp"]):]}
+    return (({"chain"} if "ip" in stale else set())
+            | (set() if source == "record" else stale | {"bx", "r12", "r13", "r14", "r15"}))
+
+
+def survey(guest, stock, directory, path, kind, bits, lenient, split):
+    """Map each kernel instruction that got a PMI, as stock's symbol and an offset, to a Place.
+
+    With `split`, the key also has the circumstances.
+    """
     kernel_bits = initramfs.bits(guest.bzimage)
     symbols = Symbols(guest.bzimage, stock)
     places, left_for_good = defaultdict(Place), set()
@@ -129,7 +169,8 @@ def survey(guest, stock, directory, path, kind, bits, lenient):
             if ip in sysexit:
                 left_for_good.add(left.instructions)
             name, offset = symbols.place(ip)
-            place = places[name, offset]
+            source = circumstances(kind, record)
+            place = places[(name, offset, source) if split else (name, offset)]
             place.count += 1
             place.absent += not sample.user
             wrong = wrong_registers(sample, record, bits, lenient) if sample.user else set()
@@ -141,31 +182,44 @@ def survey(guest, stock, directory, path, kind, bits, lenient):
             place.right &= {"chain", *(sample.user or ())} - wrong
             if not tick and contract.wrong_since({"ip": (sample.user_chain or [0])[0]}, left, bits):
                 place.right.discard("chain")
-    return places
+            if split and guest.bzimage == stock:
+                place.right -= lucky(name, record, source)
+    return dict(places)
+
+
+@functools.cache
+def survey_of_stock(guest, path, kind, bits, split):
+    with TemporaryDirectory() as directory:
+        return survey(guest, guest.bzimage, Path(directory), path, kind, bits, True, split)
 
 
 def compare(stock, image, directory, path, kind, bits=64, pti="on", complete=True):
     """Assert that whatever stock has right on an instruction, the image has right too.
 
     `kind` is "cycles", "pebs", "ibs", or "user" for PEBS in user mode only. A complete image has
-    the PMI's registers right or absent everywhere; one with only some patches may be like stock.
+    the PMI's registers right or absent everywhere. One with only some patches may be like stock,
+    so its samples are compared with those that stock had in the same circumstances.
     Return the places of both.
     """
     skid = {"cycles": (0, 0), "user": (0, 110)}.get(kind, (0, 60))
-    before, after = (survey(boot.Guest(each, "ibs" if kind == "ibs" else "icelake", skid,
-                                       append=f"pti={pti} norandmaps", timeout=300),
-                            stock, directory, path, kind, bits, lenient)
-                     for each, lenient in ((stock, True), (image, not complete)))
+    guest = boot.Guest(stock, "ibs" if kind == "ibs" else "icelake", skid,
+                       append=f"pti={pti} norandmaps", timeout=300)
+    before = survey_of_stock(guest, path, kind, bits, not complete)
+    after = survey(replace(guest, bzimage=image), stock, directory, path, kind, bits,
+                   lenient=not complete, split=not complete)
+    counts = Counter()
+    for key, place in before.items():
+        counts[key[:2]] += place.count
     kept = {key: place.right if UNWINDS <= place.right else place.right & {"chain"}
             for key, place in before.items()}
-    # Where samples are like stock's, a few of them can be better or worse by chance.
+    # On a rare path, such as a repeated fault, stale registers can be right in all of its samples.
     lost = {key: kept[key] - after[key].right for key in kept
-            if key in after and (complete or before[key].count >= OFTEN)}
+            if key in after and (complete or counts[key[:2]] >= OFTEN)}
     assert not {key: names for key, names in lost.items() if names}
-    assert not [key for key, place in before.items()
-                if WATCHED.match(key[0]) and place.count >= OFTEN and key not in after]
+    often = {key for key, count in counts.items() if WATCHED.match(key[0]) and count >= OFTEN}
+    assert not often - {key[:2] for key in after}
     # A skid ends before any C handler starts.
     goal = "(asm_)?" * (kind == "user") + PATHS[path][2]
-    assert sum(bool(re.match(goal, name)) for name, _ in lost) >= 3
+    assert len({key[:2] for key in lost if re.match(goal, key[0])}) >= 3
     assert not complete or not {key: place.wrong for key, place in after.items() if place.wrong}
     return before, after

@@ -54,6 +54,16 @@ def test_no_registers_after_a_faulting_iret_only_where_stock_leaks(stock, fix, t
 
 
 @full
+@pytest.mark.parametrize("path, kind", QUICK)
+@pytest.mark.parametrize("part", ("entry", "regs-intr"))
+def test_later_part_with_only_fix(stock, tmp_path, part, path, kind):
+    image = kernel.build("7.3", series.patches("7.3", part=part))
+    after = losses.compare(stock, image, tmp_path, path, kind)[1]
+    assert not absent(after)
+    assert part != "entry" or all("chain" in place.right for place in after.values())
+
+
+@full
 @pytest.mark.parametrize("path", losses.PATHS)
 def test_whole_series(stock, patched, tmp_path, path):
     after = losses.compare(stock, patched, tmp_path, path, "pebs")[1]

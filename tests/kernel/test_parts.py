@@ -26,6 +26,14 @@ def test_fix_alone_meets_the_contract(fix, tmp_path, pmu):
     scenarios.table(fix, tmp_path, pmu, parts=FIX)
 
 
+@full
+@pytest.mark.parametrize("pmu", boot.MAIN_PMUS)
+@pytest.mark.parametrize("part", ("entry", "regs-intr"))
+def test_later_part_meets_the_contract_with_only_fix(tmp_path, part, pmu):
+    scenarios.table(kernel.build("7.3", series.patches("7.3", part=part)), tmp_path, pmu,
+                    parts=(*FIX, part))
+
+
 @pytest.mark.parametrize("loop, pmu, bits", [
     ("syscall", "icelake", 64), ("int80", "icelake", 64), ("faults", "skylake", 64),
     ("syscall", "ibs", 32)])
