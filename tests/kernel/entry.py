@@ -17,7 +17,9 @@ from scenarios import levels, opens
 PAGE_FAULT, LOCAL_TIMER = 14, 0xec
 KERNEL_DS = 0x18
 # The size of a task's kernel stack, and how far below its end pt_regs and their BX are.
-STACK_SIZE, FRAME_SIZE, BX_SLOT = 1 << 14, 168, 128
+STACK_SIZE, FRAME_SIZE = 1 << 14, 168
+# How far below the end of the stack some registers are saved.
+SLOTS = {"bx": 128, "r12": 144, "ss": 8}
 SYSTEM_CALLS = (contract.INT80, truth.BY_SYSCALL, truth.BY_SYSENTER)
 GETPPID = {truth.BY_SYSCALL: 110, contract.INT80: 64}
 # A period that shares a factor with a loop's length keeps sampling the same instructions. The
@@ -134,23 +136,23 @@ def faulting_iret(image, directory, pti="on"):
         assert not has_faults_frame(sample, record, iret), sample
 
 
-def ist_in_entry_and_exit(image, directory, pti="on", parts=contract.WHOLE):
+def ist_in_entry_and_exit(image, directory, pti="on", parts=contract.WHOLE, slot="bx"):
     """Watch a saved register, so that #DB interrupts the code that stores it and that loads it.
 
-    The user's registers may be absent until they are saved, but not on the way out.
+    The user's registers are right all the time, also before they are saved.
     """
     guest = boot.Guest(image, "icelake", (0, 60), append=f"pti={pti}")
     jobs = [Job("watched_slot", (Attr(DWARF, 2, period, True, stack=8, kernel_chain=False),), 30, 8)
             for period in SWEEP]
 
-    def run(slot):
-        return sampler.run(guest, jobs, directory, wrapper=("env", f"SLOT={slot:#018x}"))
+    def run(address):
+        return sampler.run(guest, jobs, directory, wrapper=("env", f"SLOT={address:#018x}"))
 
     sp = Counter(record.regs["sp"] for record in run(0)[0].records
                  if in_kernel(record.regs["sp"])).most_common(1)[0][0]
     end = (sp | STACK_SIZE - 1) + 1
     found = defaultdict(list)
-    for outcome in run(end - BX_SLOT):
+    for outcome in run(end - SLOTS[slot]):
         contract.check("icelake", outcome, parts=parts)
         for sample, record in contract.pair("icelake", outcome.job.attrs[0], outcome.samples(),
                                             outcome.records):
@@ -164,7 +166,7 @@ def ist_in_entry_and_exit(image, directory, pti="on", parts=contract.WHOLE):
                     if end - STACK_SIZE < regs["sp"] < end - FRAME_SIZE)
         assert sum(distance > saved and abs(regs["sp"] - ist) < 1024
                    for distance, regs, _ in found[call]) > 100
-        assert max(distance for distance, _, sample in found[call] if not sample.user) < saved
+        assert all(sample.user for _, _, sample in found[call])
 
 
 def rejected_32_bit_syscall(image, directory, chains=True):

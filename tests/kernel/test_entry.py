@@ -48,9 +48,12 @@ def test_faulting_iret(patched, tmp_path, pti):
     entry.faulting_iret(patched, tmp_path, pti)
 
 
-@PTI
-def test_ist_handler_over_entry_and_exit_code(patched, tmp_path, pti):
-    entry.ist_in_entry_and_exit(patched, tmp_path, pti)
+@pytest.mark.parametrize("slot, pti", [("bx", "on"), ("bx", "off"), *(
+    pytest.param(*case, marks=pytest.mark.full)
+    for case in (("r12", "on"), ("r12", "off"), ("ss", "on")))])
+def test_ist_handler_over_entry_and_exit_code(patched, tmp_path, pti, slot):
+    """Without isolation, IRET itself reads the slot of SS, so that each return would trap."""
+    entry.ist_in_entry_and_exit(patched, tmp_path, pti, slot=slot)
 
 
 @pytest.mark.parametrize("pti", ("off", pytest.param("on", marks=pytest.mark.full)))

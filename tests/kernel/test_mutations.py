@@ -59,12 +59,12 @@ MUTATIONS = {
         (REGS, "return get_idt_regs(", "return 0 && get_idt_regs(")),
     "in-interrupt-and-/on an IST stack": (
         loses_nothing("watchpoint", "pebs"),
-        (REGS, "get_entry_regs(&scratch, top)", "true")),
+        (REGS, "get_entry_regs(user, &outer)", "true")),
     "in-interrupt-and-/on an IST stack, over entry code": (
-        entry.ist_in_entry_and_exit, (REGS, "get_entry_regs(&scratch, top)", "false")),
+        entry.ist_in_entry_and_exit, (REGS, "get_entry_regs(user, &outer)", "false")),
     "in-interrupt-and-/on an IST stack, over exit code": (
         entry.ist_in_entry_and_exit,
-        (REGS, "get_entry_regs(&scratch, top)",
+        (REGS, "get_entry_regs(user, &outer)",
          "ip_within(top->ip, __entry_text_start, __entry_text_end)")),
     "in-interrupt-and-/after a faulting IRET": (
         check(entry.faulting_iret, "off"),

@@ -337,7 +337,8 @@ TEST_F(sampling, consistent)
 {
 	const char *why = "No precise event may be opened this way";
 	struct event events[ARRAY_SIZE(pmus) * EVENTS_PER_PMU];
-	double end = now() + CASE_SECONDS;
+	/* Faults take the most samples, which come slowly if the PMU is throttled. */
+	double end = now() + CASE_SECONDS * (variant->loop == &fault_loop ? 3 : 1);
 	bool tested = false;
 	int count = 0;
 
