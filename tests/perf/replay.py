@@ -17,17 +17,18 @@ PURE = ("table", "walk", "x86")
 
 # These follow replay.c and the unwinder's enums.
 SLOT, FIRST_FILE, MAX_FRAMES = 0x1000000, 3, 32
-PLACES = {"jit": SLOT, "missing": 2 * SLOT, "stack": 0x7ff00000}
+PLACES = {"jit": SLOT, "missing": 2 * SLOT, "probe": 0x7e000000, "stack": 0x7ff00000}
 REGISTERS = {62: "ax dx cx bx si di bp sp r8 r9 r10 r11 r12 r13 r14 r15 ip".split(),
              3: "ax cx dx bx sp bp si di ip".split()}
 RUNTIMES = ("hotspot", "v8", "python")
 REGS_FROM = ("interrupt", "mixed", "record")
-DONE = ("repaired", "at-sample", "at-interrupt", "vague", "no-caller", "only-leaf", "lbr-skip")
+DONE = ("repaired", "at-sample", "at-interrupt", "vague", "no-caller", "only-leaf", "lbr-skip",
+        "gap", "gap-behind-caller")
 ENDS = [name.lower().replace("_", "-") for name in re.findall(
     r"^\tUNWIND_END_(\w+),", (UNWIND / "walk/walk.h").read_text(), re.MULTILINE)]
 
 KEYS = {"options", "precise", "kernel", "regs", "stack", "frames", "guessed", "done", "end"}
-SETTINGS = {"options": {"max", "doubted", *RUNTIMES},
+SETTINGS = {"options": {"max", "doubted", "generated", *RUNTIMES},
             "precise": {"exact", "in-kernel", "long-skid", "want-interrupt", "regs", "interrupt"},
             "kernel": {"fp", "outer", "stale-entry", "lbr", "of-record"},
             "regs": {*REGISTERS[62]}}
@@ -61,6 +62,7 @@ class Sample:
         machine = (programs() / self.programs[0]).read_bytes()[18]
         known = {REGISTERS[machine].index(name): self.value(word) for name, word in regs.items()}
         return [machine, sum(1 << names().index(name) for name in self.programs),
+                1 << names().index(options["generated"]) if "generated" in options else 0,
                 min(int(options.get("max", MAX_FRAMES)), MAX_FRAMES),
                 sum(1 << bit for bit, name in enumerate(RUNTIMES) if name in options),
                 "doubted" in options, bool(precise), self.value(precise.get("interrupt", "0")),

@@ -7,13 +7,14 @@ import pytest
 from harness import need_recording, run, succeed
 
 from precise.build import perf
-from precise.host.system import need, output
+from precise.host.system import ROOT, need, output
 from precise.lab import boot
 from precise.oracle import profiles, true_chains
 from precise.oracle.unwind_workloads import SOURCES
 
 # The manual's figures, in percent.
-ACCOUNTING, REPAIR = 1.5, {"--inline": 4.5, "--no-inline": 23}
+ACCOUNTING, REPAIR = 1.5, {"--inline": 2, "--no-inline": 8}
+RESTORING = 26
 ACCOUNTANTS = ("unwind_sample__explain", "unwind_counts__add", "unwind_counts__warn")
 # The cheaper a sample is to unwind and print, the more the accounting weighs.
 COMMANDS = {
@@ -53,6 +54,23 @@ def test_accounting_is_cheap(name: str, tmp_path: Path) -> None:
 
 
 @pytest.mark.full
+def test_restoring_callers_is_cheap(tmp_path: Path) -> None:
+    """Many samples of this program are in a leaf, a prologue or an epilogue."""
+    need_recording()
+    need("valgrind")
+    output("gcc", "-O2", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls",
+           ROOT / "lab/workloads/chains.c", "-o", tmp_path / "chains")
+    succeed(perf.build(stock=True), "record", "-q", "-e", "cpu-clock:u", "-c", "100000",
+            "--no-bpf-event", "-g", "-o", "perf.data", "./chains", "100000000", cwd=tmp_path)
+
+    total, text = instructions(tmp_path, "--no-inline")
+    part, _ = instructions(tmp_path, "--no-inline", within=("sample__unwind",))
+    samples, share = text.count("cpu-clock:u:"), 100 * part / (total - part)
+    print(f"{samples} samples, {total} instructions, {share:+.2f}%")
+    assert part > samples > 1000 and round(share) <= RESTORING
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["libm", "xz", "branches"])
 def test_repair_is_cheap(name: str, stock: Path, tmp_path: Path) -> None:
     need("valgrind", "libc6-dbg")
@@ -64,4 +82,4 @@ def test_repair_is_cheap(name: str, stock: Path, tmp_path: Path) -> None:
                                      "--unwind-at=interrupt")
         repaired, other_text = instructions(tmp_path, option)
         print(f"{name} {option}: {without} instructions, {repaired / without - 1:+.2%}")
-        assert text != other_text and 100 * (repaired / without - 1) <= limit
+        assert text != other_text and round(100 * (repaired / without - 1)) <= limit

@@ -11,15 +11,20 @@ from precise.host.system import need
 FOLDERS = [*replay.PURE, "sample", "live", "report"]
 # Instructions for each file of samples with Debian 12's gcc: with empty tables, and with full ones.
 COSTS = {
-    "backdate": (132_461, 60_686),
-    "cfi": (357_871, 84_147),
-    "debug_frame": (37_130, 1_888),
-    "generated": (57_003, 24_863),
-    "go": (27_847, 11_550),
-    "i386": (92_386, 18_384),
-    "plt": (100_132, 19_944),
-    "repair": (628_815, 276_924),
-    "scan": (560_193, 26_171),
+    "backdate": (134_241, 35_337),
+    "cfi": (531_798, 103_177),
+    "debug_frame": (41_634, 2_594),
+    "generated": (89_689, 49_949),
+    "go": (53_170, 18_696),
+    "i386": (452_492, 33_527),
+    "live": (2_567_207, 84_555),
+    "misleading": (2_584_363, 38_458),
+    "plt": (111_273, 23_919),
+    "reach": (84_281, 17_654),
+    "repair": (868_230, 357_591),
+    "scan": (2_329_340, 72_287),
+    "skid": (443_387, 117_298),
+    "wrong": (594_271, 27_995),
 }
 # Another compiler or libdw moves them a little.
 MARGIN = 1.10

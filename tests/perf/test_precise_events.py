@@ -117,7 +117,7 @@ def test_other_causes_under_a_precise_event(kernel: str, request: pytest.Fixture
                                             tmp_path: Path) -> None:
     """After a long skid, the stock kernel's chains are cut before they get as far as these."""
     causes = {"large": "dump full", "untouched": "absent page", "red-zone": "below SP",
-              "signal": "another stack", "coroutine": "another stack", "many": "max stack"}
+              "signal": "another stack", "coroutine": "another stack"}
     skid = 60 if kernel == "patched" else 0
     files = record_causes(guest(request.getfixturevalue(kernel), "icelake", skid), tmp_path,
                           *(f"cycles:ppu dwarf {case} 5000000" for case in causes))

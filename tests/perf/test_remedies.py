@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """Break chains in each way that needs no PMU, do as perf says, and get them back."""
+import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-from harness import Stats, need_recording, succeed
+from harness import Stats, need_recording, run, succeed
 
 from precise.build import perf
 from precise.host.system import output
@@ -75,7 +76,13 @@ def test_build_option(desk: Desk, case: str, flags: tuple[str, ...], reason: str
     remedy = desk.diagnose(reason)
     assert cure in remedy and (graph == "dwarf" or "--call-graph fp" in remedy)
     desk.record(case, *flags, cure, graph=graph)
-    desk.assert_cured()
+    if reason == "another stack":
+        # The C library keeps no frame pointer where it switches stacks, as the remedy says.
+        assert "A frame can be missing" in remedy
+        stats = Stats(desk.binary, desk.directory / "perf.data")
+        assert stats.share("frames may be missing") >= 0.99, stats.text
+    else:
+        desk.assert_cured()
 
 
 def test_full_dump_gets_a_size(desk: Desk) -> None:
@@ -90,17 +97,18 @@ def test_full_dump_is_cured_by_unwinding_while_recording(desk: Desk) -> None:
     desk.assert_cured()
 
 
-def test_absent_page_needs_touching_not_a_larger_dump(desk: Desk) -> None:
-    desk.record("untouched", graph="dwarf,65528")
+def test_absent_page_needs_touching(desk: Desk) -> None:
+    desk.record("untouched")
     remedy = desk.diagnose("absent page")
-    assert "A larger dump will not help" in remedy
+    assert "--unwind" in remedy
     desk.record("untouched", suggested(r"-fstack-clash\S+n", remedy), graph="dwarf,65528")
     desk.assert_cured()
 
 
 def test_max_stack(desk: Desk) -> None:
     desk.record("many")
-    desk.assert_cured(*suggested(r"--max-stack \d+", desk.diagnose("max stack")).split())
+    assert "Leave out --max-stack" in desk.diagnose("max stack", "--max-stack", "127")
+    desk.assert_cured()
 
 
 def test_user_regs(desk: Desk) -> None:
@@ -135,3 +143,23 @@ def test_jit_code(desk: Desk) -> None:
         desk.assert_cured(f"--unwind-style={style}", data="jit.data")
     desk.record("jit")
     desk.assert_cured()
+    desk.record("jit", "-DNO_FRAME_POINTER", options=(suggested(r"--unwind\b", remedy),))
+    desk.assert_cured()
+
+
+def test_jit_code_that_perf_may_not_read(desk: Desk) -> None:
+    """Only root may trace a program that is not dumpable, and here root has given that up."""
+    output("gcc", "-O2", "-DNO_FRAME_POINTER", "-DSECRETIVE", SOURCES / "jit.c",
+           "-o", desk.directory / "program")
+    drop = ["setpriv", "--bounding-set=-sys_ptrace"] * (not os.geteuid())
+    done = run(desk.binary, *drop, "perf", "record", "-q", "-e", "cpu-clock:u", "--unwind",
+               "-o", "perf.data", "./program", "jit", LAPS, cwd=desk.directory)
+    assert done.returncode == 0, done.stderr
+    remedy = desk.diagnose("JIT code")
+    assert "could not be read" in remedy and "Record with --unwind" not in remedy
+
+
+def test_no_size_is_advised_that_cannot_hold_the_stack(desk: Desk) -> None:
+    desk.record("huge")
+    remedy = desk.diagnose("dump full")
+    assert "dwarf," not in remedy and "--unwind" not in remedy

@@ -21,9 +21,11 @@ SKID = (3, 40)
 # The limits here are the figures in docs/precise-events.md, rounded as they are there.
 RIGHT_WITH_SKID = {"skylake": {(0, 3): 99.4, SKID: 95, (100, 400): 62}, "ibs": {SKID: 94},
                    **dict.fromkeys(("icelake", "arch"), {(0, 3): 49, SKID: 26, (100, 400): 26})}
-FALSE_BY_ANOTHER_PERF = {
-    ("skylake", (0, 0)): (0.2, 0, 0.5), ("icelake", (0, 0)): (0.2, 0, 0.4),
-    ("skylake", SKID): (10, 4.5, 11), ("icelake", SKID): (2.7, 0, 29)}
+RIGHT_BY_ANOTHER_PERF = {
+    ("skylake", (0, 0)): (99, 99, 99), ("icelake", (0, 0)): (99, 99, 99),
+    ("skylake", (0, 3)): (32, 49, 6), ("icelake", (0, 3)): (99, 99, 99),
+    ("skylake", SKID): (6, 4, 1), ("icelake", SKID): (31, 45, 12)}
+MOST_FALSE = 0.1
 
 
 def like(figure, value):
@@ -105,20 +107,42 @@ def test_chain_is_not_moved_after_a_long_skid(patched, tmp_path):
 
 
 @pytest.mark.parametrize("pmu, skid", quick(
-    *((pmu, skid) for pmu in INTEL[:2] for skid in ((0, 0), SKID)), only=[("icelake", (0, 0))]))
+    *RIGHT_BY_ANOTHER_PERF, only=[("icelake", (0, 0))]))
 def test_recording_without_the_interrupts_ip(stock, pmu, skid, tmp_path):
     wanted = [Recording(workload, "cycles:ppu") for workload in ("branches", "chains", "libm")]
     records = true_chains.record(boot.Guest(stock, pmu, skid), wanted, tmp_path,
                                  perf.build(stock=True))
     gain = 0
-    for each, false in zip(wanted, FALSE_BY_ANOTHER_PERF[pmu, skid]):
+    for each, right in zip(wanted, RIGHT_BY_ANOTHER_PERF[pmu, skid]):
         score, raw = (true_chains.score(tmp_path / each.file, records[each], perf.build(), option)
                       for option in ("--unwind-repair", "--no-unwind-repair"))
         print(pmu, skid, each.workload, score, f"({raw.false:.2f}% without repair)")
-        assert len(score.chains) > 1500 and (skid == SKID or score.right_at_sample >= 99)
-        assert like(false, score.false) <= false
+        assert len(score.chains) > 1500 and score.right_at_sample >= right
+        # A chain that is cut has to be true as far as it goes.
+        assert score.share(sum(not chain.true for chain in score.chains)) <= MOST_FALSE
         gain += raw.false - score.false
     assert skid != SKID or gain > 30
+
+
+@FULL
+@pytest.mark.parametrize("skid, right", [((0, 0), 92), (SKID, 90)])
+def test_frame_pointers_by_another_perf(stock, skid, right, tmp_path):
+    """There are no words from the stack, so a leaf's caller has to follow from the code."""
+    records = true_chains.record(boot.Guest(stock, "skylake", skid), [FRAME_POINTERS], tmp_path,
+                                 perf.build(stock=True))
+    score = true_chains.score(tmp_path / FRAME_POINTERS.file, records[FRAME_POINTERS],
+                              perf.build()).interrupted_in_user_mode
+    print(skid, score)
+    assert len(score.chains) > 1000 and score.right >= right and score.false <= MOST_FALSE
+
+
+@FULL
+def test_no_chain_of_ibs_is_moved(stock, tmp_path):
+    """Even an interrupt that looks early is not trusted, in the kernel or in user mode."""
+    wanted = Recording("branches", "cycles:pp", FRAME_POINTERS.options, FRAME_POINTERS.link)
+    true_chains.record(boot.Guest(stock, "ibs", (0, 0)), [wanted], tmp_path, perf.build())
+    text = script(tmp_path / wanted.file, "-F", "+unwind")
+    assert text.count("at the interrupt") > 1500 and "at the sample" not in text
 
 
 @pytest.mark.parametrize("link", ["-static", "-no-pie", "-pie"])
@@ -128,8 +152,9 @@ def test_return_into_a_function_that_is_called_by_pointer(link, stock, tmp_path)
     boot.run(boot.Guest(stock, "icelake"), [
         perf.build(stock=True), *Recording("twice", "cycles:ppu").arguments, "-o", "perf.data",
         program], tmp_path)
-    stats = Stats(perf.build(), tmp_path / "perf.data", "-f")
-    assert stats.share("complete") >= 0.99, stats.text
+    # The dynamic linker has the first samples, which are cut while nothing shows the skid.
+    stats = Stats(perf.build(), tmp_path / "perf.data", "-f", f"--dsos={program.name}")
+    assert stats.counts.total() > 1000 and stats.share("complete") >= 0.99, stats.text
     assert Stats(perf.build(), tmp_path / "perf.data", "-f", "--no-unwind-repair").remedy(
         "stale registers").startswith("Let perf repair them")
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from ..host.system import Error, output
 from ..lab import abi, boot, truth
 from . import profiles
+from .calls import Frame, binary
 from .profiles import Recording
 
 # The LBR names a call by its first byte, an unwinder by its last, and -g by the next.
 CALL_SIZE = 7
 TRAMPOLINE = "__restore_rt"
+GAP = "[frames may be missing]"
 RECORDER = ("perf", "perf-exec")
 
 
@@ -23,6 +25,7 @@ class Chain:
     notes: str
     record: truth.Record
     from_dump: bool
+    places: dict[int, Frame]
 
     @property
     def absent(self) -> bool:
@@ -33,7 +36,10 @@ class Chain:
         """What perf claims. The kernel's and the LBR's chains only have to get to main()."""
         if self.from_dump:
             return "unwind: complete" in self.notes
-        return "caller missing" not in self.notes and "main" in dict(self.frames).values()
+        names = [name for _, name in self.frames]
+        # Frame pointers never show the function that a signal has interrupted, nor does the log.
+        gaps = any(name == GAP and inner != TRAMPOLINE for inner, name in zip(names, names[1:]))
+        return "caller missing" not in self.notes and not gaps and "main" in names
 
     @property
     def at_sample(self) -> bool:
@@ -41,12 +47,21 @@ class Chain:
 
     def user_addresses(self) -> list[int]:
         """Leave out the frames that no call has made: a signal's, and the interrupted one."""
-        user = [frame for frame in self.frames if not abi.in_kernel(frame[0])]
+        user = [frame for frame in self.frames if not abi.in_kernel(frame[0]) and frame[1] != GAP]
         names = [name for _, name in user]
         if not self.from_dump and "main" in names:
             del user[names.index("main") + 1:]
         return [address for n, (address, name) in enumerate(user) if not n or not (
             name == TRAMPOLINE or (self.from_dump and names[n - 1] == TRAMPOLINE))]
+
+    def names_function(self, address: int, behind: int) -> bool:
+        """Is a frame that claims no call site at the second byte of the function that called?"""
+        if "call site unknown" not in self.notes:
+            return False
+        place = self.places[address]
+        file = binary(place.path)
+        shown = file.address(place.offset)
+        return file.function(shown + behind - 1 - address) == shown - 1
 
     @property
     def true(self) -> bool:
@@ -58,6 +73,8 @@ class Chain:
         if nmi and (abi.in_kernel(leaf) or "at the interrupt" in self.notes):
             leaf, calls = (nmi.left_user or nmi).regs["ip"], nmi.calls
         matches = [0 <= behind - address <= CALL_SIZE for behind, address in zip(calls, found[1:])]
+        if matches and not matches[0]:
+            matches[0] = self.names_function(found[1], calls[0])
         whole = len(found) - 1 == len(calls) or not (self.from_dump and self.complete)
         return found[0] == leaf and len(matches) == len(found) - 1 and all(matches) and whole
 
@@ -117,18 +134,25 @@ def pair(data: Path, records: Iterator[truth.Record]) -> list[truth.Record]:
     return found
 
 
+def read_chain(block: str, record: truth.Record, from_dump: bool) -> Chain:
+    notes, _, lines = block.partition("\n")
+    rows = [(int(address, 16), Frame(path, int(offset or "0", 16), name))
+            for address, name, path, offset in profiles.FRAME.findall(lines)]
+    return Chain(tuple((address, frame.symbol) for address, frame in rows), notes, record,
+                 from_dump, dict(rows))
+
+
 def score(data: Path, records: Sequence[truth.Record], tool: Path, *options: str) -> Score:
     """Judge the workload's samples, from the first that has main() on its stack to the last."""
     symbols = [f"--kallsyms={file}" for file in data.parent.glob("kallsyms")]
-    text = output(tool, "script", "-i", data, "--no-inline", "-F", "comm,tid,ip,sym,unwind",
-                  *symbols, *options, env={"DEBUGINFOD_URLS": "", "HOME": str(data.parent)})
+    text = output(tool, "script", "-i", data, "--no-inline", "-F",
+                  "comm,tid,ip,sym,dso,dsoff,unwind", *symbols, *options,
+                  env={"DEBUGINFOD_URLS": "", "HOME": str(data.parent)})
     from_dump = "sample_regs_user" in output(tool, "evlist", "-v", "-i", data)
     pieces = re.split(r"^ *(\S.*?) +-?\d+\b", text, flags=re.MULTILINE)
     commands, blocks = pieces[1::2], pieces[2::2]
     # With -a, perf samples itself. Its first calls were made before the model began to log them.
-    chains = [Chain(tuple((int(address, 16), name) for address, name
-                          in re.findall(r"^\t *(\w+) (.*)$", block, re.MULTILINE)),
-                    block.partition("\n")[0], record, from_dump)
+    chains = [read_chain(block, record, from_dump)
               for command, block, record in zip(commands, blocks, records, strict=True)
               if command not in RECORDER]
     # A stripped program has no symbol for main().

@@ -3,7 +3,7 @@
 /* Functions with the tables that Go 1.20 would give them. */
 
 /* Each makes a frame of 16 bytes with its first instruction, which has four. */
-.macro function symbol, name, callee, flags=0
+.macro function symbol, name, callee, flags=0, table=sizes
 .text
 \symbol:
 	sub $16, %rsp
@@ -17,7 +17,7 @@
 .subsection 2
 	.long \symbol - text, 2f - functions
 .subsection 3
-2:	.long \symbol - text, 1b - names, 0, 0, sizes - values
+2:	.long \symbol - text, 1b - names, 0, 0, \table - values
 	.fill 21, 1, 0
 	.byte \flags, 0, 0
 .endm
@@ -32,9 +32,10 @@
 	.quad text
 
 .section .rodata
-header:	.quad 0xfffffff1, 5, 0, 0, names - header, 0, 0, values - header, functions - header
+header:	.quad 0xfffffff1, 9, 0, 0, names - header, 0, 0, values - header, functions - header
 values:	.byte 0
 sizes:	.byte 2, 4, 32, 6, 0
+empty:	.byte 2, 10, 0
 .subsection 1
 names:
 .subsection 2
@@ -48,6 +49,10 @@ function work, main.work, leaf
 function goexit, runtime.goexit, work, 1
 function mcall, runtime.mcall, leaf, 2
 function systemstack, runtime.systemstack, leaf, 2
+function frameless, runtime.asmcgocall, leaf, 2, empty
+function morestack, runtime.morestack, leaf, 2
+function sigtramp, runtime.sigtramp, leaf, 1
+function preempt, runtime.asyncPreempt, leaf
 .text
 text.end:
 .section .rodata

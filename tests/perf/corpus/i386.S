@@ -27,6 +27,20 @@ bare framed
 framed.body:
 	hlt
 
+bare small
+	push %ebx
+	sub $8, %esp
+small.body:
+	call thunk
+small.ret:
+	add $8, %esp
+	pop %ebx
+	ret
+
+bare thunk
+	mov (%esp), %ebx
+	ret
+
 /* As in the vDSO, the CFI starts with the trampoline. SP and IP are its first two words. */
 	.fill 16, 1, 0xcc
 func sigreturn

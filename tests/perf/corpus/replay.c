@@ -18,6 +18,7 @@
 
 #include <linux/kernel.h>
 
+#include "unwind/table/memory.h"
 #include "unwind/x86/x86.h"
 
 #define MAX_FILES	32
@@ -27,10 +28,10 @@
 
 /* The address space has slots of this size. File n is in slot SLOT_FILES + n. */
 #define SLOT_SIZE	0x1000000
-enum { SLOT_JIT = 1, SLOT_MISSING, SLOT_FILES };
+enum { SLOT_JIT = 1, SLOT_MISSING, SLOT_FILES, SLOT_PROBE = 0x7e };
 
 struct sample {
-	u64	e_machine, files, max, runtimes, doubted;
+	u64	e_machine, files, generated, max, runtimes, doubted;
 	u64	precise, interrupted, regs_from, exact, in_kernel, want_interrupt, late_ones;
 	u64	backdate, outer, entry_is_stale, is_lbr, lbr_is_of_record, lbr_call;
 	u64	ip, known, regs[UNWIND_NR_REGS];
@@ -44,6 +45,7 @@ struct job {
 	struct unwind_chain		chain;
 	struct unwind_frame		frames[MAX_FRAMES];
 	unsigned int			done;
+	struct unwind_memory		memory;
 };
 
 static struct unwind_file files[MAX_FILES];
@@ -70,14 +72,37 @@ static struct unwind_value read_stack(struct unwind_task *task, u64 addr, unsign
 	return value;
 }
 
+/* The files stand for the memory of a running process. */
+static size_t read_memory(struct unwind_memory *memory, u64 addr, void *bytes, size_t size,
+			  bool again __maybe_unused)
+{
+	u64 n = addr / SLOT_SIZE - SLOT_FILES;
+	const struct unwind_segment *segment;
+
+	segment = n < MAX_FILES ? unwind_file__segment(&files[n], addr % SLOT_SIZE) : NULL;
+	if (!segment)
+		return 0;
+
+	size = min_t(u64, size, segment->addr + segment->size - addr % SLOT_SIZE);
+	memcpy(bytes, unwind_file__at(&files[n], addr % SLOT_SIZE, size), size);
+	return size;
+}
+
 static bool find_code(struct unwind_task *task, u64 ip, struct unwind_code *code)
 {
-	const struct sample *sample = container_of(task, struct job, task)->sample;
+	struct job *job = container_of(task, struct job, task);
+	const struct sample *sample = job->sample;
 	u64 slot = ip / SLOT_SIZE, n = slot - SLOT_FILES;
 
 	*code = (struct unwind_code){ .generated = slot == SLOT_JIT };
+	code->is_probe = slot == SLOT_PROBE;
 	if (n >= MAX_FILES || !(sample->files >> n & 1))
-		return slot == SLOT_JIT || slot == SLOT_MISSING;
+		return slot == SLOT_JIT || slot == SLOT_MISSING || code->is_probe;
+
+	if (sample->generated >> n & 1) {
+		*code = (struct unwind_code){ &job->memory.file, ip, .generated = true };
+		return true;
+	}
 
 	code->file = &files[n];
 	code->owner = &descriptors[n];
@@ -92,7 +117,11 @@ static unsigned int runtimes(struct unwind_task *task)
 }
 
 /* These follow the unwinder's own bits in job::done. */
-enum { DONE_ONLY_LEAF = UNWIND_NO_CALLER << 1, DONE_LBR_SKIP = UNWIND_NO_CALLER << 2 };
+enum {
+	DONE_ONLY_LEAF	= UNWIND_NO_CALLER << 1,
+	DONE_LBR_SKIP	= UNWIND_NO_CALLER << 2,
+	DONE_GAPS	= UNWIND_NO_CALLER << 3,
+};
 
 /* The frames are the leaf, and the caller that is to be inserted behind it. */
 static void backdate(struct job *job, const struct unwind_instants *at)
@@ -110,10 +139,12 @@ static void backdate(struct job *job, const struct unwind_instants *at)
 	};
 	struct unwind_chain_edit edit = {};
 
-	job->done = job->arch->backdate(&job->task, at, &found, &edit);
-	job->done |= edit.only_leaf * DONE_ONLY_LEAF | edit.lbr_skip * DONE_LBR_SKIP;
+	job->done = sample->precise ? job->arch->backdate(&job->task, at, &found, &edit) :
+				      job->arch->add_caller(&job->task, sample->ip, &found, &edit);
+	job->done |= edit.only_leaf * DONE_ONLY_LEAF | edit.lbr_skip * DONE_LBR_SKIP |
+		     edit.gaps * DONE_GAPS;
 	unwind_chain__add(&job->chain, &job->task,
-			  job->done & UNWIND_AT_SAMPLE ? at->sampled : at->interrupted,
+			  job->done & UNWIND_AT_INTERRUPT ? at->interrupted : at->sampled,
 			  /*is_return=*/false, /*guessed=*/false);
 	if (edit.caller || edit.lbr_caller)
 		unwind_chain__add(&job->chain, &job->task, edit.caller ?: edit.lbr_caller,
@@ -123,22 +154,26 @@ static void backdate(struct job *job, const struct unwind_instants *at)
 /* The count of instructions is of this function. */
 static __attribute__((noipa)) void replay(struct job *job, const struct sample *sample)
 {
-	struct unwind_skid skid = { .far = sample->late_ones };
+	struct unwind_skid skid = { .near = 10, .far = sample->late_ones };
 	struct unwind_instants at = {
 		.sampled	= sample->ip,
 		.interrupted	= sample->interrupted,
 		.regs		= sample->regs_from,
 		.exact		= sample->exact,
 		.may_be_in_kernel = sample->in_kernel,
-		.can_judge_skid	= sample->interrupted,
 		.want_interrupt	= sample->want_interrupt,
 	};
 	struct unwind_cursor c;
 
-	job->task = (struct unwind_task){ read_stack, find_code, runtimes };
+	job->task = (struct unwind_task){
+		.read_stack = read_stack, .find_code = find_code, .runtimes = runtimes,
+	};
 	job->arch = unwind_x86__arch(sample->e_machine);
 	job->sample = sample;
 	job->chain = (struct unwind_chain){ .frames = job->frames, .max = sample->max };
+	job->memory.read = read_memory;
+	if (sample->generated)
+		unwind_memory__begin(&job->memory, job->arch, /*sampled_at=*/1, /*now=*/2);
 
 	unwind_cursor__init(&c, job->arch, &job->task, &job->chain);
 	for (u64 mask = sample->known; mask; mask &= mask - 1)
@@ -148,6 +183,7 @@ static __attribute__((noipa)) void replay(struct job *job, const struct sample *
 	if (sample->precise) {
 		job->arch->count_skid(&job->task, &at, &skid);
 		at.short_skid = unwind_skid__is_short(&skid);
+		at.long_skid = unwind_skid__is_long(&skid);
 	}
 	if (sample->backdate) {
 		backdate(job, &at);
@@ -237,8 +273,10 @@ static void run(int nr_files, int nr_threads)
 	}
 	for (int i = 0; i < nr_threads; i++) {
 		pthread_join(workers[i].thread, NULL);
-		for (int n = 0; n < nr_samples; n++)
+		for (int n = 0; n < nr_samples; n++) {
 			print(&workers[i].jobs[n]);
+			unwind_memory__exit(&workers[i].jobs[n].memory);
+		}
 		free(workers[i].jobs);
 	}
 	for (int i = 0; i < nr_files; i++)

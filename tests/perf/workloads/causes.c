@@ -31,7 +31,8 @@ static noipa void plain(void)
 }
 
 /* Without CFI, there is no return to tell the size of this frame by. */
-static noipa void endless(void)
+/* No way leads out of this, and it does not start as functions usually do. */
+static noipa __attribute__((patchable_function_entry(3))) void endless(void)
 {
 	spin();
 	exit(0);

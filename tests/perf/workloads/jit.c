@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -112,6 +113,9 @@ int main(void)
 	describe(page);
 	fclose(dump);
 
+#ifdef SECRETIVE
+	prctl(PR_SET_DUMPABLE, 0);
+#endif
 	((void (*)(long))page)(500000000);
 	return 0;
 }

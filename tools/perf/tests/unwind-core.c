@@ -55,6 +55,13 @@ static int check_frame_pointer(struct program *p)
 	load(p)->regs[X86_DWARF_BP] = unwind_known(STACK + 16);
 	unwind_cursor__walk(&p->c, bare);
 	EXPECT(p, ROOT, bare, caller + 9, p->after_middle);
+	TEST_ASSERT_EQUAL("guesses", p->chain.nr_guessed, 0);
+
+	/* This may be the real return address, and the record that of a function further out. */
+	p->stack[1] = caller + 9;
+	load(p)->regs[X86_DWARF_BP] = unwind_known(STACK + 16);
+	unwind_cursor__walk(&p->c, bare);
+	EXPECT(p, ROOT, bare, caller + 9, p->after_middle);
 	TEST_ASSERT_EQUAL("guesses", p->chain.nr_guessed, 2);
 
 	/* The stack grows one way. */

@@ -39,7 +39,7 @@ static int fuzz_walk(struct program *p, unsigned short *seed)
 	struct unwind_instants at = {
 		.sampled = ip, .interrupted = bits & 1 ? fuzz_word(p, seed) : 0, .exact = bits & 6,
 		.may_be_in_kernel = !(bits & 0x38), .short_skid = bits & 0x40,
-		.can_judge_skid = bits & 0x100, .regs = nrand48(seed) % (UNWIND_REGS_RECORD + 1),
+		.long_skid = bits & 0x100, .regs = nrand48(seed) % (UNWIND_REGS_RECORD + 1),
 	};
 
 	for (int i = 0; i < STACK_WORDS; i++)
@@ -94,7 +94,7 @@ static int check_fuzz(struct program *p)
 				bytes[nrand48(seed) % sizeof(bytes)] : nrand48(seed);
 
 		load(p);
-		p->file->go = round % 2 ? unwind_go__new(p->file) : NULL;
+		p->file->go = round % 2 ? unwind_go__new(p->file, (struct unwind_segment){}) : NULL;
 		if (round % 3 == 1) {
 			p->file->eh_frame_hdr.size = 0;
 			p->file->eh_frame = (struct unwind_segment){

@@ -30,15 +30,16 @@ static int check_links(struct program *p)
 /* Unwind a sample from an unfixed kernel. The stack is as of after the instruction. */
 static unsigned int repair(struct program *p, u64 sampled, u64 interrupted, u32 late_ones)
 {
-	struct unwind_skid skid = { .far = late_ones };
+	struct unwind_skid skid = { .near = 10, .far = late_ones };
 	struct unwind_instants at = {
 		.sampled = sampled, .interrupted = interrupted, .regs = UNWIND_REGS_RECORD,
-		.exact = true, .can_judge_skid = interrupted,
+		.exact = true,
 	};
 	struct unwind_cursor *c = load(p);
 
 	c->arch->count_skid(&p->task, &at, &skid);
 	at.short_skid = unwind_skid__is_short(&skid);
+	at.long_skid = unwind_skid__is_long(&skid);
 	return c->arch->repair(c, &at);
 }
 

@@ -58,7 +58,7 @@ static int check_go(struct program *p)
 
 	set_stack(p, WORDS(text + 7, 0, 0, text + 1));
 	load(p);
-	p->file->go = unwind_go__new(p->file);
+	p->file->go = unwind_go__new(p->file, (struct unwind_segment){});
 	unwind_cursor__walk(&p->c, text + 4);
 	EXPECT(p, ROOT, text + 4, text + 7, text + 1);
 	return TEST_OK;

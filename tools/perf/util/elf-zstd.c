@@ -99,3 +99,30 @@ int elf__decompress_zstd(int fd)
 	close(ok ? fd : out);
 	return ok ? out : fd;
 }
+
+/* The same for a handle. */
+Elf *elf__reopen_without_zstd(Elf *elf)
+{
+	size_t size;
+	char *image = elf_rawfile(elf, &size);
+	Elf_Scn *scn = NULL;
+	GElf_Shdr shdr;
+	GElf_Chdr chdr;
+	Elf *copy;
+	int fd;
+
+	while ((scn = elf_nextscn(elf, scn)) && !is_zstd(scn, &shdr, &chdr))
+		;
+	fd = scn && image ? memfd_create("perf-elf", MFD_CLOEXEC) : -1;
+	if (fd < 0)
+		return elf;
+
+	if (writen(fd, image, size) >= 0)
+		fd = elf__decompress_zstd(fd);
+	copy = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+	elf_cntl(copy, ELF_C_FDREAD);
+	close(fd);
+
+	elf_end(copy ? elf : NULL);
+	return copy ?: elf;
+}

@@ -7,10 +7,11 @@
 
 need_x86_64
 
-# liar() claims that its argument is its return address.
+# liar() claims that its argument is its return address, and its code does not show otherwise.
 cat >liar.c <<'EOF'
 asm(".text; .globl liar; .type liar, @function; liar:"
-    ".cfi_startproc; push %rdi; mov $60, %edi; call work; pop %rdi; ret;"
+    ".cfi_startproc; mov $8, %eax; sub %rax, %rsp; mov %rdi, (%rsp); mov $60, %edi;"
+    "call work; mov $8, %eax; add %rax, %rsp; ret;"
     ".cfi_endproc; .size liar, . - liar");
 
 void liar(void *address);

@@ -28,7 +28,8 @@ cat >second.c <<'EOF'
 #include <stdlib.h>
 
 asm(".text; .globl liar; .type liar, @function; liar:"
-    ".cfi_startproc; push %rdi; mov $30, %edi; call work; pop %rdi; ret;"
+    ".cfi_startproc; mov $8, %eax; sub %rax, %rsp; mov %rdi, (%rsp); mov $30, %edi;"
+    "call work; mov $8, %eax; add %rax, %rsp; ret;"
     ".cfi_endproc; .size liar, . - liar");
 
 void liar(unsigned long address);

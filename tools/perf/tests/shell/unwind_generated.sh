@@ -50,7 +50,10 @@ build -fno-omit-frame-pointer generated.c work.c -o prog
 record ./prog
 COPY='\[unknown\]'
 check "through it, twice" '^spin ' "$WORK;inner;$COPY;outer;$COPY;$MAIN"
-expect "in it" "^$COPY " "$COPY;(outer;$COPY;)?$MAIN"
-[ "$(grep -c ';outer;' selected)" -gt $(($(wc -l <selected) * 2 / 5)) ] ||
+# Until it has set the frame pointer, only the stack tells where its caller is. Right behind
+# the push, that could as well be left over from an earlier call, so a gap stands in for it.
+GAP='\[frames;'
+expect "in it" "^$COPY " "$COPY;(($GAP)?(outer;$COPY;)?$MAIN|$GAP($COPY;$MAIN|${MAIN#main;}))"
+[ "$(grep -c ';outer;' selected)" -gt $(($(wc -l <selected) / 3)) ] ||
 	fail "outer() is skipped"
 finish

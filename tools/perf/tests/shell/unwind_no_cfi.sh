@@ -54,6 +54,6 @@ for link in "$PWD/libapply.so" "apply.o -static"; do
 	build callback.c work.c "${words[@]}" -o prog
 	record ./prog
 	check "$link" '^spin ' "$WORK;callback;apply;$MAIN"
-	check_reason "$link" '^spin ' 'complete by a guess.*'
+	check_reason "$link" '^spin ' 'complete'
 done
 finish

@@ -37,8 +37,9 @@ check_reason "a small dump" '^spin ' 'dump full'
 
 # Nor is any other, or an event that is only precise in name.
 cat >liar.c <<'EOF'
-asm(".text; .globl main; main: .cfi_startproc; push $0x1234; mov $60, %edi; call work;"
-    "pop %rdi; xor %eax, %eax; ret; .cfi_endproc");
+asm(".text; .globl main; main: .cfi_startproc; mov $8, %eax; sub %rax, %rsp;"
+    "movq $0x1234, (%rsp); mov $60, %edi; call work; mov $8, %eax; add %rax, %rsp;"
+    "xor %eax, %eax; ret; .cfi_endproc");
 EOF
 build -no-pie liar.c work.c -o prog
 event=cpu-clock:up record ./prog

@@ -23,14 +23,15 @@ cat >cases.c <<'EOF'
 
 void work(int ms), bare(void), red_zone(long count), liar(void *address);
 
-FUNCTION("bare", "push %rbp; xor %ebp, %ebp; mov $30, %edi; call work; pop %rbp;"
-	 "pop %rax; jmp *%rax");
+/* Neither the start of this nor its end shows how large its frame is. */
+FUNCTION("bare", "nop; mov $8, %eax; sub %rax, %rsp; mov %rbp, (%rsp); xor %ebp, %ebp;"
+	 "mov $30, %edi; call work; mov (%rsp), %rbp; mov $8, %eax; add %rax, %rsp; ret");
 /* Like OpenSSL's SHA-256, this keeps its CFA in the word below SP. */
 FUNCTION("red_zone", ".cfi_startproc; lea 8(%rsp), %rax; mov %rax, -8(%rsp);"
 	 ".cfi_escape 0x0f, 3, 0x77, 0x78, 0x06; 1: dec %rdi; jnz 1b; ret; .cfi_endproc");
-/* This claims that its argument is its return address. */
-FUNCTION("liar", ".cfi_startproc; push %rdi; mov $30, %edi; call work; pop %rdi; ret;"
-	 ".cfi_endproc");
+/* So is this, and it claims that its argument is its return address. */
+FUNCTION("liar", ".cfi_startproc; mov $8, %eax; sub %rax, %rsp; mov %rdi, (%rsp);"
+	 "mov $30, %edi; call work; mov $8, %eax; add %rax, %rsp; ret; .cfi_endproc");
 FUNCTION("nops", ".rept 32; nop; .endr; ret");
 extern char nops[];
 
@@ -148,7 +149,7 @@ perf script -i perf.data -F unwind 2>/dev/null | cmp -s - <(grep 'unwind: ' with
 build -fno-omit-frame-pointer -fno-asynchronous-unwind-tables main.c work.c -o prog
 record ./prog
 if have libdw; then
-	styles=libdw check_reason "no CFI at all" '^spin ' 'complete by a guess, /.*/prog'
+	styles=libdw check_reason "no CFI at all" '^spin ' 'complete'
 fi
 
 build -fno-omit-frame-pointer -DLAPS=20000000 main.c work.c -o prog

@@ -38,8 +38,7 @@ shows "${MOST}complete$"
 
 stats "--max-stack" --max-stack 2
 shows "${MOST}max stack$"
-stats "the suggested depth" "--max-stack=$(sed -n 's/.*Pass --max-stack \([0-9]*\).*/\1/p' stats)"
-shows "${MOST}complete$"
+shows 'Remedy: Leave out --max-stack'
 
 mv libdeep.so elsewhere
 rm -rf .debug
@@ -56,6 +55,9 @@ dump=65528 record ./prog
 stats "the largest dump"
 shows 'Record with --call-graph dwarf' 0
 shows 'are deeper than the largest dump'
+record ./prog
+stats "a frame that no dump can hold"
+shows 'call-graph dwarf,|--unwind' 0
 
 event=cpu-clock:u,task-clock/call-graph=no/u record ./prog
 stats "two events"
@@ -76,8 +78,7 @@ if have libdw && [ "$(uname -m)" = x86_64 ]; then
 	build -fno-omit-frame-pointer -fno-asynchronous-unwind-tables main.c work.c -o guess
 	record ./guess
 	stats "frame pointers but no CFI"
-	shows "$MOST  by a guess"
-	shows "$MOST  /.*/guess$"
+	shows "${MOST}complete$"
 fi
 
 event=dummy:u record true

@@ -31,7 +31,7 @@ stats "a library without frame pointers"
 shows "^# Event .* user stacks \(fp\)"
 shows "${MOST}no frame pointer$"
 shows "$MOST  /.*/librelay.so$"
-shows '-fno-omit-frame-pointer, or record with --call-graph dwarf'
+shows '-fno-omit-frame-pointer, or record with .*--call-graph dwarf'
 
 record ./prog
 stats "the same with dumps"

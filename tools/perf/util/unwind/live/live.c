@@ -37,6 +37,10 @@
 #define USUAL_DUMP_SIZE		8192
 /* In a burst, passes over the ring buffers follow at once. Make fewer rounds of them. */
 #define MIN_ROUND_NS	(5 * NSEC_PER_MSEC)
+/* Drain this often, so that a sample is unwound while its files are still as they were. */
+#define POLL_MS		20
+/* A new task has holes in its stack until those are seen, so hurry for so many rounds. */
+#define HURRIED_ROUNDS	10
 /* Whoever waits for the unwinder writes what it has made whenever that is so much. */
 #define WRITE_SIZE	(1024 * 1024)
 
@@ -63,6 +67,7 @@ struct unwind_live {
 	size_t			max_dump;
 	struct mmap		*ring;
 	u64			round_end;
+	int			hurried_rounds;
 	void			*drained;
 	size_t			used;
 
@@ -318,6 +323,9 @@ static int take_event(void *arg, union perf_event *event, u64 wall_time)
 	bool is_parsed;
 	int ret;
 
+	if (event->header.type == PERF_RECORD_COMM || event->header.type == PERF_RECORD_FORK)
+		live->hurried_rounds = HURRIED_ROUNDS;
+
 	is_parsed = !evlist__parse_sample(live->evlist, event, &sample);
 	if (is_parsed)
 		head.time = sample.time;
@@ -338,6 +346,12 @@ int unwind_live__drain(struct unwind_live *live, struct mmap *map)
 	return ret;
 }
 
+/* How long to wait for events before the next pass, in milliseconds. */
+int unwind_live__timeout(const struct unwind_live *live)
+{
+	return live->hurried_rounds ? MIN_ROUND_NS / NSEC_PER_MSEC : POLL_MS;
+}
+
 /*
  * Call this after each pass over all ring buffers. Write what has been unwound, or with
  * @wait, everything. Return 1 if a PERF_RECORD_FINISHED_ROUND may follow, else 0, or a
@@ -351,6 +365,7 @@ int unwind_live__round(struct unwind_live *live, bool wait)
 		return 0;
 
 	live->round_end = now;
+	live->hurried_rounds -= !!live->hurried_rounds;
 	return hand_over(live, now, wait) ?: write_output(live, wait);
 }
 
@@ -410,6 +425,7 @@ struct unwind_live *unwind_live__new(struct evlist *evlist, struct unwind_store 
 	live->write = write;
 	live->arg = arg;
 	live->max_dump = SIZE_MAX;
+	live->hurried_rounds = HURRIED_ROUNDS;
 	live->directory = output ? realpath(output, NULL) : NULL;
 	live->dumps_stay_in_memory = store->keep == UNWIND_KEEP_NONE;
 	if (live->dumps_stay_in_memory)

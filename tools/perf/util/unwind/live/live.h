@@ -32,9 +32,6 @@ void unwind_buffers__wake_early(struct evlist *evlist, const struct record_opts 
  * Only that thread calls these functions, and only it writes.
  */
 
-/* Drain this often, so that a sample is unwound while its files are still as they were. */
-#define UNWIND_LIVE_POLL_MS	20
-
 /* Write whole events. Return a negative number if that fails. */
 typedef int unwind_live_write_t(void *arg, void *events, size_t size);
 
@@ -44,6 +41,7 @@ void unwind_live__delete(struct unwind_live *live);
 
 int unwind_live__tell(struct unwind_live *live, const union perf_event *event);
 int unwind_live__drain(struct unwind_live *live, struct mmap *map);
+int unwind_live__timeout(const struct unwind_live *live);
 int unwind_live__round(struct unwind_live *live, bool wait);
 u64 unwind_live__backlog(struct unwind_live *live);
 

@@ -30,6 +30,7 @@ struct unwind_mirror {
 	struct evlist		*evlist;
 	struct unwind_store	*store;
 	struct unwind_watch	*watch;
+	struct unwind_holes	holes;
 	struct perf_env		env;
 	struct machine		*machine;
 	unsigned int		dsos_in_use;
@@ -149,6 +150,7 @@ int unwind_mirror__process(struct unwind_mirror *mirror, union perf_event *event
 	switch (event->header.type) {
 	case PERF_RECORD_SAMPLE:
 		ret = sample__store_chain(&sample, machine, mirror->store, event, out);
+		unwind_holes__fill(&mirror->holes, &sample);
 		break;
 	case PERF_RECORD_MMAP2:
 		if (!arrival->is_written &&

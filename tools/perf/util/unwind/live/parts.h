@@ -12,6 +12,7 @@
 
 struct perf_event_attr;
 struct perf_record_mmap2;
+struct perf_sample;
 
 /* drain.c */
 /* @event may be in the ring buffer, which is read-only. Return a negative number to stop. */
@@ -29,6 +30,18 @@ void unwind_watch__delete(struct unwind_watch *watch);
 struct task_file *unwind_watch__take(struct unwind_watch *watch,
 				     const struct perf_record_mmap2 *event, u64 wall_time);
 void unwind_watch__forget(struct unwind_watch *watch, u64 before);
+
+/* holes.c */
+#define UNWIND_HOLE_BITS	8
+
+/* The places in stacks that have lately been seen to. It starts as zeroes. */
+struct unwind_holes {
+	struct unwind_hole {
+		u64	key, time;
+	} seen[1 << UNWIND_HOLE_BITS];
+};
+
+void unwind_holes__fill(struct unwind_holes *holes, const struct perf_sample *sample);
 
 /* mirror.c */
 /* How an event has got to the unwinder. */

@@ -8,8 +8,8 @@
 #include <linux/kernel.h>
 
 #include "debug.h"
-#include "event.h"
 #include "ui/ui.h"
+#include "unwind/sample/entry.h"
 
 #define WARN_ABOVE_PERCENT	1
 
@@ -40,7 +40,7 @@ void unwind_counts__warn(struct unwind_counts *counts, int max_stack)
 	u64 incomplete;
 
 	/* Whoever lowers the limit wants the chains cut. */
-	if (max_stack < PERF_MAX_STACK_DEPTH) {
+	if (max_stack < UNWIND_MAX_FRAMES) {
 		counts->reasons[UNWIND_REASON_COMPLETE] += counts->reasons[UNWIND_REASON_MAX_STACK];
 		counts->reasons[UNWIND_REASON_MAX_STACK] = 0;
 	}

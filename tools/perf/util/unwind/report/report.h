@@ -37,6 +37,9 @@ struct unwind_clues {
 	int		max_stack;
 	/* The full dumps by the size that would have done. The last is "none". */
 	u64		dump_sizes[NR_DUMP_SIZES + 1];
+	u64		too_deep;	/* of those, how many no dump can hold for certain */
+	u64		through_generated;	/* the chains that get past such code to a root */
+	bool		was_live;	/* they were unwound while the program ran */
 	bool		has_no_dump[UNWIND_REASON_NR];		/* some chain was a stored one */
 	u8		runtimes[UNWIND_REASON_NR];		/* a mask of those seen */
 	u64		seen[UNWIND_REASON_NR];			/* how many chains */

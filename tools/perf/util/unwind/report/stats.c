@@ -50,8 +50,6 @@ struct event_stats {
 	struct evsel		*evsel;
 	u64			samples;
 	struct unwind_counts	counts;
-	/* The complete chains that have passed through code without CFI. */
-	u64			guessed;
 	struct list_head	libraries;
 	void			*library_by_name;	/* for tsearch() */
 	struct unwind_clues	clues;
@@ -172,8 +170,6 @@ static int event_stats__add_break(struct event_stats *event, const struct unwind
 	if (!library)
 		return -ENOMEM;
 	library->reasons[result->reason]++;
-	event->guessed += result->reason == UNWIND_REASON_COMPLETE;
-	unwind_clues__add(&event->clues, result, thread);
 	return 0;
 }
 
@@ -185,8 +181,13 @@ static enum skid find_skid(const struct perf_sample *sample, const struct unwind
 	struct addr_location first;
 	enum skid skid;
 
-	if (!result->first_ip)
+	/* Counting only those that show a late interrupt by chance would inflate the share. */
+	if (!result->first_ip ||
+	    (sample->cpumode == PERF_RECORD_MISC_USER && evsel__has_dumps(sample->evsel) &&
+	     !result->had_fp_chain && result->regs_source != REGS_SOURCE_INTERRUPT))
 		return SKID_NO_CHAIN;
+	if (!al->sym)
+		return SKID_NO_SYMBOL;
 	if (result->first_ip == sample->ip)
 		return SKID_SAME_FUNCTION;
 
@@ -196,7 +197,7 @@ static enum skid find_skid(const struct perf_sample *sample, const struct unwind
 	    !RC_CHK_EQUAL(first.map, al->map))
 		skid = SKID_OTHER_FUNCTION;
 	else
-		skid = al->sym ? SKID_SAME_FUNCTION : SKID_NO_SYMBOL;
+		skid = SKID_SAME_FUNCTION;
 	addr_location__exit(&first);
 	return skid;
 }
@@ -239,9 +240,13 @@ int unwind_stats__add(struct unwind_stats *stats, struct perf_sample *sample,
 	if (sample__is_precise(sample))
 		event_stats__add_precise(event, sample, result, al);
 
-	if (result->has_user_stack && (result->reason != UNWIND_REASON_COMPLETE || result->ip))
-		return event_stats__add_break(event, result, al->thread);
-	return 0;
+	if (!result->has_user_stack)
+		return 0;
+
+	unwind_clues__add(&event->clues, result, al->thread);
+	if (result->reason == UNWIND_REASON_COMPLETE)
+		return 0;
+	return event_stats__add_break(event, result, al->thread);
 }
 
 static void print_row(const struct event_stats *event, u64 count, int indent, const char *text,
@@ -286,12 +291,6 @@ static void print_reasons(struct event_stats *event, FILE *fp)
 	print_row(event, left.reasons[UNWIND_REASON_COMPLETE], 0,
 		  unwind_reason__name(UNWIND_REASON_COMPLETE), fp);
 
-	if (event->guessed) {
-		print_row(event, event->guessed, 2,
-			  "by a guess in code without CFI, whose caller may be missing:", fp);
-		print_details(event, UNWIND_REASON_COMPLETE, fp);
-	}
-
 	for (;;) {
 		enum unwind_reason reason = unwind_counts__main_cause(&left);
 
@@ -309,13 +308,18 @@ static void print_precise(const struct event_stats *event, FILE *fp)
 {
 	u64 decided = event->skids[SKID_SAME_FUNCTION] + event->skids[SKID_OTHER_FUNCTION];
 
-	if (!decided && !event->skids[SKID_NO_SYMBOL])
+	if (!event->precise)
 		return;
 
-	fprintf(fp, "\nSkid: %.2f%% of %" PRIu64
-		" precise samples have their IP in another function than the\n"
-		"one that was interrupted.",
-		percent(event->skids[SKID_OTHER_FUNCTION], decided), decided);
+	if (2 * decided < event->precise)
+		fprintf(fp, "\nSkid: unknown. Only %" PRIu64 " of %" PRIu64
+			" precise samples show where their\ninterrupt came.",
+			decided, event->precise);
+	else
+		fprintf(fp, "\nSkid: %.2f%% of %" PRIu64
+			" precise samples have their IP in another function than the\n"
+			"one that was interrupted.",
+			percent(event->skids[SKID_OTHER_FUNCTION], decided), decided);
 	if (event->skids[SKID_NO_SYMBOL])
 		fprintf(fp, " Another %" PRIu64 " have no symbol to tell by.",
 			event->skids[SKID_NO_SYMBOL]);
@@ -344,8 +348,8 @@ static void print_done(const struct event_stats *event, FILE *fp)
 		fprintf(fp, "In %" PRIu64 ", the caller is missing. --call-graph dwarf finds it.\n",
 			event->no_caller);
 	if (affected && !event->has_fp_chains)
-		fprintf(fp, "The recording does not say where the interrupts came, so a late\n"
-			"one can leave a chain complete and wrong. Record again with this perf.\n");
+		fprintf(fp, "The recording does not say where the interrupts came, so chains\n"
+			"are cut unless the stacks show a short skid. This perf records more.\n");
 }
 
 static void event_stats__fprintf(struct event_stats *event, FILE *fp)
@@ -447,7 +451,8 @@ void unwind_stats__fprintf_json(struct unwind_stats *stats, FILE *fp)
 		json__fputs(evsel__name(event->evsel), fp);
 		fprintf(fp, ", \"samples\": %" PRIu64 ", \"stacks\": %" PRIu64, event->samples,
 			event->counts.stacks);
-		fprintf(fp, ", \"guessed\": %" PRIu64 ",\n  \"reasons\": {", event->guessed);
+		fprintf(fp, ", \"guessed\": %" PRIu64 ",\n  \"reasons\": {",
+			event->counts.reasons[UNWIND_REASON_GAP]);
 
 		for (int reason = UNWIND_REASON_COMPLETE; reason < UNWIND_REASON_NR; reason++) {
 			if (reason != UNWIND_REASON_COMPLETE && !event->counts.reasons[reason])

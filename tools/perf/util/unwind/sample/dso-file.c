@@ -21,6 +21,7 @@
 #include "debug.h"
 #include "debuginfod.h"
 #include "dso.h"
+#include "elf-zstd.h"
 #include "map.h"
 #include "namespaces.h"
 #include "symbol.h"
@@ -30,6 +31,7 @@
 #include "unwind/x86/x86.h"
 #include "vdso.h"
 
+#define NOT_ELF		"is not readable as ELF"
 #define HAS_CHANGED	"has changed since it was recorded"
 
 bool dso__has_build_id_of(const struct dso *dso, struct task_file *file)
@@ -125,7 +127,7 @@ static Elf *open_debug_frame(void *map)
 
 	if (!elf)
 		elf = if_debug_frame(open_mini_debug_info(file));
-	return elf;
+	return elf ? elf__reopen_without_zstd(elf) : NULL;
 }
 
 enum place {
@@ -205,6 +207,8 @@ static const char *find_problem(const struct dso *dso, struct task_file *source)
 
 	if (elf && is_debug_only(elf))
 		problem = "was only found as debug information";
+	else if (!elf && !dso__has_build_id(dso))
+		problem = NOT_ELF;
 	else if (!elf || unwind_elf__is_truncated(elf))
 		problem = "is truncated or not readable as ELF";
 	else if (dso__has_build_id(dso) && !dso__has_build_id_of(dso, source))
@@ -241,6 +245,7 @@ static void consider(struct search *search, struct task_file *source, enum place
 
 	if (problem) {
 		file->problem = problem;
+		file->is_not_elf = !strcmp(problem, NOT_ELF);
 	} else if (!file->source ||
 		   dso_file__match(&other, search->origin) == UNWIND_MATCH_CERTAIN) {
 		task_file__put(file->source);

@@ -39,6 +39,7 @@ struct dso_file {
 	const char		*path;
 	const char		*problem;	/* why there is none */
 	bool			exists;		/* there is some file, of whatever use */
+	bool			is_not_elf;	/* that file is of another format */
 	bool			has_warned;	/* the user knows that chains stop here */
 	struct task_file	*source;
 	struct task_file	*debug_source;	/* another with its .debug_frame, or NULL */

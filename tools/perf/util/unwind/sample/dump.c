@@ -68,6 +68,23 @@ static void load_registers(struct unwind_sample *us, struct unwind_cursor *c)
 	c->dump = us->sp;
 }
 
+/* Count in @skid whether the innermost frames fit the registers of a precise sample. */
+void unwind_sample__credit_skid(struct unwind_sample *us, const struct unwind_instants *at,
+				struct unwind_skid *skid)
+{
+	struct unwind_frame frames[3];
+	struct unwind_chain chain = { .frames = frames, .max = ARRAY_SIZE(frames) };
+	struct unwind_cursor c;
+
+	if (!IS_BUILTIN(HAVE_LIBDW_SUPPORT) ||
+	    perf_reg_value(&us->sp, us->sample->user_regs, perf_arch_reg_sp(us->e_machine)))
+		return;
+
+	unwind_cursor__init(&c, us->arch, &us->task, &chain);
+	load_registers(us, &c);
+	us->arch->credit_skid(&c, at, skid);
+}
+
 static void walk(struct unwind_sample *us, u64 ip)
 {
 	const struct unwind_arch *arch = us->arch;
@@ -96,6 +113,29 @@ static void walk(struct unwind_sample *us, u64 ip)
 		unwind_chain__check_doubted(&us->chain);
 }
 
+/* Generated code need not keep to the ABI, so that following it can mislead. Try without. */
+static void walk_without_memory(struct unwind_sample *us, u64 ip)
+{
+	struct unwind_chain first = us->chain;
+	u8 done = us->result.done;
+
+	us->chain = (struct unwind_chain){ .max = first.max };
+	us->chain.frames = reallocarray(NULL, first.max, sizeof(*first.frames));
+	us->ignores_memory = true;
+	if (us->chain.frames)
+		walk(us, ip);
+	us->ignores_memory = false;
+
+	if (us->chain.end == UNWIND_END_ROOT ||
+	    (us->chain.end == UNWIND_END_ABOVE_DUMP && us->chain.nr > first.nr)) {
+		free(first.frames);
+	} else {
+		free(us->chain.frames);
+		us->chain = first;
+		us->result.done = done;
+	}
+}
+
 static int run_style(struct unwind_sample *us, enum unwind_style style, u64 ip, int max_stack)
 {
 	struct unwind_chain *chain = &us->chain;
@@ -110,6 +150,8 @@ static int run_style(struct unwind_sample *us, enum unwind_style style, u64 ip, 
 	/* perf's own unwinder takes the place of libdwfl, and gets its CFI from libdw too. */
 	if (IS_BUILTIN(HAVE_LIBDW_SUPPORT) && style == UNWIND_STYLE_LIBDW && us->arch) {
 		walk(us, ip);
+		if (us->memory && chain->end == UNWIND_END_NO_CFI && chain->nr > 1)
+			walk_without_memory(us, ip);
 		if (!chain->nr)
 			add_unmapped_leaf(us, ip);
 		return 0;

@@ -18,10 +18,16 @@
 /* The result for a sample whose call chain stays as it was recorded. */
 static const struct unwind_result as_recorded;
 
-static bool is_for_unwinder(const struct perf_sample *sample)
+static bool has_evidence(const struct perf_sample *sample)
 {
 	return sample->evsel && ((sample->callchain && sample__is_precise(sample)) ||
 				 evsel__has_dumps(sample->evsel));
+}
+
+static bool is_for_unwinder(const struct perf_sample *sample)
+{
+	return has_evidence(sample) ||
+	       (sample->evsel && sample->callchain && evsel__has_fp_callchain(sample->evsel));
 }
 
 static bool is_observed(const struct perf_sample *sample)
@@ -108,7 +114,7 @@ int sample__observe(struct perf_sample *sample, struct machine *machine)
 	struct thread *thread;
 	int ret;
 
-	if (!is_for_unwinder(sample) || is_observed(sample))
+	if (!has_evidence(sample) || is_observed(sample))
 		return 0;
 
 	thread = machine__findnew_thread(machine, sample->pid, sample->tid);
@@ -133,7 +139,8 @@ static void warn_of_missing_file(const struct unwind_result *result)
 	const struct unwind_frame *last;
 
 	if (result->is_stored || !result->nr_frames || result->reason == UNWIND_REASON_COMPLETE ||
-	    result->reason == UNWIND_REASON_MAX_STACK || result->reason == UNWIND_REASON_STALE_REGS)
+	    result->reason == UNWIND_REASON_GAP || result->reason == UNWIND_REASON_MAX_STACK ||
+	    result->reason == UNWIND_REASON_STALE_REGS)
 		return;
 
 	last = &result->frames[result->nr_frames - 1];

@@ -40,6 +40,7 @@ static void learn_about_pmu(const struct unwind_sample *us, struct unwind_machin
 	}
 	machine->knows_pmu = true;
 	machine->record_is_small = us->arch->kernel->record_is_small(cpuid ?: "", name ?: "");
+	machine->is_always_late = us->arch->kernel->is_always_late(cpuid ?: "");
 	free(own);
 }
 
@@ -74,7 +75,7 @@ static void learn_from_chain(struct unwind_sample *us, const struct unwind_insta
 	us->arch->count_skid(&us->task, at, &event->user_skid);
 
 	if (at->may_be_in_kernel && !unwind_sample__has_lbr(us) &&
-	    unwind_skid__is_short(&event->user_skid))
+	    !us->evsel->core.attr.defer_callchain && !unwind_skid__is_long(&event->user_skid))
 		behind = us->arch->behind_syscall(&us->task, at->sampled);
 	event->entry_is_stale |= behind && behind != at->interrupted;
 }
@@ -86,6 +87,8 @@ static void learn_about_skid(struct unwind_sample *us, struct unwind_event *even
 
 	if (unwind_sample__instants(us, &at)) {
 		us->arch->count_skid(&us->task, &at, &event->user_skid);
+		if (at.regs == UNWIND_REGS_RECORD && !us->notes.nr_fp_chain)
+			unwind_sample__credit_skid(us, &at, &event->user_skid);
 	} else if (unwind_sample__chain_instants(us, &at)) {
 		learn_from_chain(us, &at, event);
 	} else if (unwind_sample__kernel_step(us, &step)) {

@@ -15,6 +15,7 @@
 #include "maps.h"
 #include "sample.h"
 #include "thread.h"
+#include "unwind/sample/recorded.h"
 #include "unwind/sample/stages.h"
 #include "util/perf_regs.h"
 
@@ -22,6 +23,7 @@
 #define RED_ZONE_MAX		512
 /* For an SP in no map: data mappings were not recorded, or the stack is just growing. */
 #define STACK_SIZE_GUESS	(1024 * 1024)
+#define USUAL_ARGUMENTS		(16 * 1024)
 
 /*
  * Halfway through execve(), the task has the registers of the old program and
@@ -51,6 +53,8 @@ static enum unwind_reason explain_no_cfi(const struct unwind_frame *frame)
 
 	if (!dso)
 		return UNWIND_REASON_UNKNOWN;
+	if (frame->code.is_probe)
+		return UNWIND_REASON_PROBE;
 	if (frame->code.generated)
 		return UNWIND_REASON_JIT;
 	if (frame->code.file)
@@ -168,7 +172,7 @@ static enum unwind_reason explain_end(const struct unwind_sample *us)
 		if (reason == UNWIND_REASON_JIT && chain->missed &&
 		    explain_missed_read(us) == UNWIND_REASON_DUMP_FULL &&
 		    (!(thread__runtimes(us->thread) & UNWIND_RUNTIME_HOTSPOT) ||
-		     chain->nr_guessed > 1))
+		     (chain->nr > 2 && unwind_chain__last(chain)[-2].code.generated)))
 			return UNWIND_REASON_DUMP_FULL;
 		return reason;
 	case UNWIND_END_NO_REGISTER:
@@ -181,6 +185,7 @@ static enum unwind_reason explain_end(const struct unwind_sample *us)
 	case UNWIND_END_STALE:
 		return UNWIND_REASON_STALE_REGS;
 	case UNWIND_END_BAD_ADDRESS:
+	case UNWIND_END_BAD_CALL:
 	case UNWIND_END_MAX_STACK:
 	case UNWIND_END_ROOT:
 	case UNWIND_END_UNKNOWN:
@@ -198,10 +203,11 @@ static enum unwind_reason explain(const struct unwind_sample *us, u64 *ip)
 	enum unwind_reason reason;
 
 	if (chain->end == UNWIND_END_ROOT || is_whole_beyond_dump(us)) {
-		/* The guess may have skipped a caller, so say where it was made. */
-		if (chain->nr_guessed)
-			*ip = chain->frames[sure].ip;
-		return UNWIND_REASON_COMPLETE;
+		if (!chain->nr_guessed)
+			return UNWIND_REASON_COMPLETE;
+
+		*ip = chain->frames[sure].ip;
+		return UNWIND_REASON_GAP;
 	}
 	if (in_exec_or_exit(us))
 		return UNWIND_REASON_NO_USER_REGS;
@@ -220,7 +226,7 @@ static enum unwind_reason explain(const struct unwind_sample *us, u64 *ip)
 	if (reason == UNWIND_REASON_BELOW_SP)
 		*ip = chain->frames[0].ip;
 
-	if (unwind_chain__is_stray(chain, chain->nr - 1)) {
+	if (reason != UNWIND_REASON_JIT && unwind_chain__is_stray(chain, chain->nr - 1)) {
 		/* makecontext() plants this return address at the bottom of a stack. */
 		if (!strcmp(unwind_frame__name(unwind_chain__last(chain), 1), "__start_context"))
 			return UNWIND_REASON_OTHER_STACK;
@@ -276,7 +282,22 @@ static bool fits_stale_regs(const struct unwind_sample *us, enum unwind_reason r
 /* How deep the stack is cannot be known, but it does not go beyond its map. */
 static u64 stack_limit(const struct unwind_sample *us)
 {
-	return us->stack ? map__end(us->stack) - us->sp : 4U * us->sample->user_stack.capacity;
+	u64 limit = us->stack ? map__end(us->stack) - us->sp : 4U * us->sample->user_stack.capacity;
+
+	if (us->chain.missed - us->sp >= DUMP_SIZE_MAX && us->chain.missed < UNWIND_BEYOND(0))
+		return UNWIND_TOO_DEEP;
+
+	/* The main thread's has only the arguments and the environment above its root. */
+	if (us->stack && limit > DUMP_SIZE_MAX + USUAL_ARGUMENTS &&
+	    !strcmp(dso__short_name(map__dso(us->stack)), "[stack]"))
+		return UNWIND_TOO_DEEP;
+	return min_t(u64, limit, UNWIND_TOO_DEEP - STORED_PAGE_SIZE);
+}
+
+/* A frame that may be at any of several calls claims none of them. */
+static void move_to_start(struct unwind_frame *frame)
+{
+	frame->ip -= frame->code.addr - unwind_code__function(&frame->code) - 1;
 }
 
 /* The dump has been walked. Say in the result what has come of it. */
@@ -288,6 +309,7 @@ void unwind_sample__explain(struct unwind_sample *us)
 	if (chain->end != UNWIND_END_ROOT && us->sp && !us->stack)
 		us->stack = maps__find(thread__maps(us->thread), us->sp);
 
+	result->was_live = us->known.machine.is_recording;
 	result->had_fp_chain = us->notes.nr_fp_chain;
 	if (result->reason != UNWIND_REASON_NONE)
 		return;
@@ -306,4 +328,6 @@ void unwind_sample__explain(struct unwind_sample *us)
 			  chain->end == UNWIND_END_MAX_STACK;
 	for (int i = 0; i < chain->nr; i++)
 		result->in_generated |= chain->frames[i].code.generated;
+	if (chain->nr > 1 && chain->frames[1].is_vague)
+		move_to_start(&chain->frames[1]);
 }

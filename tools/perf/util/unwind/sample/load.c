@@ -26,10 +26,26 @@ static void read_status(struct unwind_result *result, const u64 *stored)
 	result->in_generated	= bits & STORED_GENERATED;
 	result->goes_on		= bits & STORED_GOES_ON;
 	result->is_stored	= true;
+	result->was_live	= bits & STORED_LIVE;
 	result->had_fp_chain	= bits & STORED_HAD_FP_CHAIN;
 	result->done		= FIELD_GET(STORED_DONE, bits);
 	result->first_ip	= stored[STORED_FIRST_IP];
 	result->first_in_kernel	= bits & STORED_FIRST_IN_KERNEL;
+}
+
+/* An older perf called a chain complete in spite of its guesses, and named only the first. */
+static void find_first_guess(struct unwind_result *result, struct unwind_chain *chain)
+{
+	int i = 1;
+
+	if (result->reason != UNWIND_REASON_COMPLETE || !result->ip)
+		return;
+
+	result->reason = UNWIND_REASON_GAP;
+	while (i < chain->nr && chain->frames[i - 1].ip != result->ip)
+		i++;
+	if (i < chain->nr)
+		chain->frames[i].is_guessed = true;
 }
 
 int unwind_sample__load(struct unwind_sample *us, int max_stack)
@@ -57,7 +73,10 @@ int unwind_sample__load(struct unwind_sample *us, int max_stack)
 
 		frame->ip = stored->ips[first + chain->nr];
 		frame->is_vague = chain->nr == 1 && (result->done & UNWIND_VAGUE);
+		frame->is_guessed = chain->nr / 64 < us->notes.nr_gap_words &&
+				    us->notes.gaps[chain->nr / 64] & BIT_ULL(chain->nr % 64);
 		us->task.find_code(&us->task, frame->ip, &frame->code);
 	}
+	find_first_guess(result, chain);
 	return 0;
 }

@@ -113,6 +113,10 @@ static void read_notes(struct perf_sample *sample, const u64 *word, const u64 *l
 		case UNWIND_NOTE_DUMP:
 			read_dump(sample, word, nr);
 			break;
+		case UNWIND_NOTE_GAPS:
+			notes->gaps = word;
+			notes->nr_gap_words = nr;
+			break;
 		default:
 			break;
 		}

@@ -53,6 +53,22 @@ bool unwind_sample__regs_may_be_stale(const struct unwind_sample *us)
 	       has_precise_dump(us);
 }
 
+/* With @has_ip, the event's samples say where their interrupts came. */
+static void judge_skid(const struct unwind_sample *us, struct unwind_instants *at, bool has_ip)
+{
+	const struct unwind_skid *skid = &us->known.event.user_skid;
+
+	if (us->known.machine.is_always_late) {
+		at->long_skid = true;
+	} else if (has_ip) {
+		at->short_skid = unwind_skid__is_short(skid);
+		at->long_skid = unwind_skid__is_long(skid);
+	} else {
+		at->short_skid = unwind_skid__seems_short(skid);
+		at->long_skid = !at->short_skid;
+	}
+}
+
 /* Describe a sample with a stack dump. Return false if it is to be unwound as it is. */
 bool unwind_sample__instants(const struct unwind_sample *us, struct unwind_instants *at)
 {
@@ -71,16 +87,17 @@ bool unwind_sample__instants(const struct unwind_sample *us, struct unwind_insta
 		.regs			= UNWIND_REGS_RECORD,
 		.exact			= sample->misc & PERF_RECORD_MISC_EXACT_IP,
 		.may_be_in_kernel	= in_kernel || attr->exclude_callchain_kernel,
-		.can_judge_skid		= us->notes.nr_fp_chain,
-		.short_skid		= unwind_skid__is_short(&us->known.event.user_skid),
 		.want_interrupt		= unwind_from_interrupt,
 	};
 
 	if (source == REGS_SOURCE_INTERRUPT || !unwind_sample__regs_may_be_stale(us)) {
 		at->regs = UNWIND_REGS_INTERRUPT;
+		judge_skid(us, at, /*has_ip=*/true);
 		return !perf_reg_value(&at->interrupted, sample->user_regs,
 				       perf_arch_reg_ip(us->e_machine));
 	}
+
+	judge_skid(us, at, us->notes.nr_fp_chain);
 
 	/* In the kernel, the user chain may be that of an earlier entry. */
 	if (us->notes.nr_fp_chain && !in_kernel) {
@@ -116,8 +133,8 @@ bool unwind_sample__chain_instants(const struct unwind_sample *us, struct unwind
 		.exact			= sample->misc & PERF_RECORD_MISC_EXACT_IP,
 		.may_be_in_kernel	= ip_callchain__kernel_ip(chain) ||
 					  us->evsel->core.attr.exclude_callchain_kernel,
-		.short_skid		= unwind_skid__is_short(&us->known.event.user_skid),
 	};
+	judge_skid(us, at, /*has_ip=*/true);
 	return at->interrupted;
 }
 

@@ -46,6 +46,7 @@ enum unwind_note_kind {
 	UNWIND_NOTE_WALL_TIME,
 	UNWIND_NOTE_REGS,
 	UNWIND_NOTE_DUMP,
+	UNWIND_NOTE_GAPS,
 	/* The last word of the raw data. It counts the words of the notes before it. */
 	UNWIND_NOTE_END = 0xffff,
 };
@@ -66,6 +67,7 @@ static inline u64 unwind_note__header(enum unwind_note_kind kind, size_t nr)
 #define STORED_FIRST_IN_KERNEL	BIT_ULL(20)
 #define STORED_HAD_FP_CHAIN	BIT_ULL(21)
 #define STORED_GOES_ON		BIT_ULL(22)
+#define STORED_LIVE		BIT_ULL(23)
 #define STORED_STACK_PAGES	GENMASK_ULL(31, 24)
 
 #define STORED_PAGE_SIZE	4096

@@ -39,6 +39,8 @@ const char *unwind_reason__name(enum unwind_reason reason)
 		[UNWIND_REASON_KERNEL_MAX_STACK] = "kernel's max stack",
 		[UNWIND_REASON_UNKNOWN]		= "unknown",
 		[UNWIND_REASON_BEHIND]		= "unwinder behind",
+		[UNWIND_REASON_GAP]		= "frames may be missing",
+		[UNWIND_REASON_PROBE]		= "uprobe",
 	};
 
 	return names[reason];
@@ -56,17 +58,16 @@ const char *unwind_result__instant(const struct unwind_result *result)
 int unwind_result__fprintf(const struct unwind_result *result, struct thread *thread, FILE *fp)
 {
 	const char *caveat = result->done & UNWIND_VAGUE ? ", call site unknown" : "";
-	bool guessed = unwind_result__is_guessed(result);
 	enum unwind_reason reason = result->reason;
 	struct map *map = NULL;
 	int printed = 0;
 
-	if (guessed || reason == UNWIND_REASON_NO_CFI || reason == UNWIND_REASON_NO_BINARY)
+	if (reason == UNWIND_REASON_GAP || reason == UNWIND_REASON_NO_CFI ||
+	    reason == UNWIND_REASON_NO_BINARY)
 		map = maps__find(thread__maps(thread), result->ip);
 	if (reason != UNWIND_REASON_NONE)
-		printed += fprintf(fp, " [unwind: %s%s%s%s]", unwind_reason__name(reason),
-				   guessed ? " by a guess" : "", map ? ", " : "",
-				   map ? dso__long_name(map__dso(map)) : "");
+		printed += fprintf(fp, " [unwind: %s%s%s]", unwind_reason__name(reason),
+				   map ? ", " : "", map ? dso__long_name(map__dso(map)) : "");
 	map__put(map);
 
 	if (result->done & UNWIND_NO_CALLER)
@@ -78,27 +79,40 @@ int unwind_result__fprintf(const struct unwind_result *result, struct thread *th
 	return printed;
 }
 
-/* Stand in for the frames that are missing, if any are. */
-static int deliver_mark(const struct unwind_result *result, struct thread *thread,
-			unwind_entry_cb_t cb, void *arg)
+/* Deliver a frame that is only a name. */
+static int deliver_mark(enum unwind_reason reason, struct thread *thread, unwind_entry_cb_t cb,
+			void *arg)
 {
 	static struct symbol *marks[UNWIND_REASON_NR];
 	struct unwind_entry entry = { .ms.thread = thread };
-	enum unwind_reason reason = result->reason;
-
-	if (!unwind_mark_truncated || !result->has_user_stack || reason == UNWIND_REASON_COMPLETE)
-		return 0;
 
 	if (!marks[reason]) {
 		char name[64];
 
-		scnprintf(name, sizeof(name), "[truncated: %s]", unwind_reason__name(reason));
+		scnprintf(name, sizeof(name), "[%s%s]",
+			  reason == UNWIND_REASON_GAP ? "" : "truncated: ",
+			  unwind_reason__name(reason));
 		marks[reason] = symbol__new(/*start=*/0, /*len=*/1, STB_GLOBAL, STT_FUNC, name);
 		if (!marks[reason])
 			return -ENOMEM;
 	}
 	entry.ms.sym = marks[reason];
 	return cb(&entry, arg);
+}
+
+int unwind_gap__deliver(struct thread *thread, unwind_entry_cb_t cb, void *arg)
+{
+	return deliver_mark(UNWIND_REASON_GAP, thread, cb, arg);
+}
+
+/* Stand in for the outer frames, if those are missing. */
+static int deliver_end(const struct unwind_result *result, struct thread *thread,
+		       unwind_entry_cb_t cb, void *arg)
+{
+	if (!unwind_mark_truncated || !result->has_user_stack ||
+	    result->reason == UNWIND_REASON_COMPLETE || result->reason == UNWIND_REASON_GAP)
+		return 0;
+	return deliver_mark(result->reason, thread, cb, arg);
 }
 
 /* Call @cb for the user frames with their symbols, in the order that the user has chosen. */
@@ -109,7 +123,7 @@ int unwind_result__deliver(const struct unwind_result *result, struct thread *th
 	int nr = result->nr_frames, ret = 0;
 
 	if (!leaf_first)
-		ret = deliver_mark(result, thread, cb, arg);
+		ret = deliver_end(result, thread, cb, arg);
 
 	for (int i = 0; i < nr && !ret; i++) {
 		const struct unwind_frame *frame = &result->frames[leaf_first ? i : nr - i - 1];
@@ -127,10 +141,14 @@ int unwind_result__deliver(const struct unwind_result *result, struct thread *th
 		if (verbose > 0)
 			pr_debug("unwind: %s:ip = 0x%" PRIx64 " (0x%" PRIx64 ")\n",
 				 entry.ms.sym ? entry.ms.sym->name : "''", entry.ip, addr);
-		ret = cb(&entry, arg);
+		if (frame->is_guessed && leaf_first)
+			ret = unwind_gap__deliver(thread, cb, arg);
+		ret = ret ?: cb(&entry, arg);
+		if (frame->is_guessed && !leaf_first && !ret)
+			ret = unwind_gap__deliver(thread, cb, arg);
 	}
 
 	if (!ret && leaf_first)
-		ret = deliver_mark(result, thread, cb, arg);
+		ret = deliver_end(result, thread, cb, arg);
 	return ret == -ENOMEM ? ret : 0;
 }

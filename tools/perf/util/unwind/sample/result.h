@@ -37,6 +37,9 @@ enum unwind_reason {
 	UNWIND_REASON_KERNEL_MAX_STACK,
 	UNWIND_REASON_UNKNOWN,
 	UNWIND_REASON_BEHIND,
+	/* The chain reaches its root, but some step is not proved. */
+	UNWIND_REASON_GAP,
+	UNWIND_REASON_PROBE,
 	UNWIND_REASON_NR,
 };
 
@@ -48,20 +51,26 @@ enum regs_source {
 	REGS_SOURCE_RECORD,
 };
 
+/* In a result's call chain, this stands for the frames that may be missing. */
+#define UNWIND_GAP_IP		0xffffffffffff6a70ULL
+
+/* As a result's stack limit, this says that no dump is large enough. */
+#define UNWIND_TOO_DEEP		(255 * 4096)
+
 /* All that the unwinder has to say about a sample. */
 struct unwind_result {
 	struct ip_callchain		*callchain;	/* to use for the sample's, or NULL */
 	const struct unwind_frame	*frames;	/* those from the dump, which follow it */
 	int				nr_frames;
 	enum unwind_reason		reason;		/* why there are no more */
-	/* The frame that @reason is about. If complete, where the first guess was made, or 0. */
-	u64				ip;
+	u64				ip;		/* the frame that @reason is about, or 0 */
 	u64				stack_limit;	/* if the dump was full, enough for all */
 	bool				has_user_stack;	/* a kernel thread has none */
 	bool				regs_lost;	/* the kernel missed the user registers */
 	bool				in_generated;	/* a frame is in code made at run time */
 	bool				goes_on;	/* the last frame has some return address */
 	bool				is_stored;	/* unwound when written; the dump is gone */
+	bool				was_live;	/* that was while the program ran */
 	bool				had_fp_chain;	/* it had the kernel's user chain too */
 	/* The rest is for precise samples. This is UNWIND_REPAIRED and so on. */
 	u8				done;
@@ -75,10 +84,11 @@ struct unwind_result {
 
 static inline bool unwind_result__is_guessed(const struct unwind_result *result)
 {
-	return result->reason == UNWIND_REASON_COMPLETE && result->ip;
+	return result->reason == UNWIND_REASON_GAP;
 }
 
 const char *unwind_reason__name(enum unwind_reason reason);
+int unwind_gap__deliver(struct thread *thread, unwind_entry_cb_t cb, void *arg);
 const char *unwind_result__instant(const struct unwind_result *result);
 int unwind_result__fprintf(const struct unwind_result *result, struct thread *thread, FILE *fp);
 int unwind_result__deliver(const struct unwind_result *result, struct thread *thread,

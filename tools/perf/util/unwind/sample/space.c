@@ -19,10 +19,15 @@
 #include "unwind/x86/x86.h"
 
 #define MAPS_AT_ONCE	8
+#define MIN_PAGE_SIZE	4096
 
-static bool is_generated(struct map *map)
+static bool is_generated(struct map *map, const struct dso_file *file)
 {
 	struct dso *dso = map__dso(map);
+
+	/* A runtime may compile ahead of time, into files of its own format. */
+	if (file && file->is_not_elf && !file->table.elf)
+		return true;
 
 	return map__mapping_type(map) == MAPPING_TYPE__IDENTITY ||
 	       strstarts(dso__short_name(dso), "jitted-") ||
@@ -70,7 +75,13 @@ static struct space_map *find_map(struct unwind_sample *us, u64 ip)
 	maps += us->nr_maps++;
 	origin = find_origin(us);
 	file = map__find_unwind_file(map, &origin);
-	*maps = (struct space_map){ map, file, UNWIND_MATCH_CERTAIN, is_generated(map) };
+	*maps = (struct space_map){
+		.map		= map,
+		.file		= file,
+		.match		= UNWIND_MATCH_CERTAIN,
+		.generated	= is_generated(map, file),
+		.is_probe	= !strcmp(dso__long_name(map__dso(map)), "[uprobes]"),
+	};
 
 	/* "perf inject --jit" makes its files afterwards. */
 	if (file && !maps->generated)
@@ -80,11 +91,28 @@ static struct space_map *find_map(struct unwind_sample *us, u64 ip)
 	return maps;
 }
 
+/* A recording has no generated code, but the process still does while that is made. */
+static struct unwind_file *find_memory(struct unwind_sample *us, u64 ip)
+{
+	if (us->ignores_memory)
+		return NULL;
+	if (!us->memory && us->arch &&
+	    machine__is_recording(maps__machine(thread__maps(us->thread))))
+		us->memory = thread__unwind_memory(us->thread, us->arch, us->notes.wall_time);
+
+	return us->memory && unwind_file__at(us->memory, ip, 1) ? us->memory : NULL;
+}
+
 static bool find_code(struct unwind_task *task, u64 ip, struct unwind_code *code)
 {
 	struct unwind_sample *us = container_of(task, struct unwind_sample, task);
 	struct space_map *found = find_map(us, ip);
 
+	/* A return probe's trampoline is at the very start of its map. */
+	if (!found && !((ip + 1) % MIN_PAGE_SIZE)) {
+		found = find_map(us, ip + 1);
+		found = found && found->is_probe ? found : NULL;
+	}
 	if (!found)
 		return false;
 
@@ -93,7 +121,12 @@ static bool find_code(struct unwind_task *task, u64 ip, struct unwind_code *code
 		.generated	= found->generated,
 		.has_changed	= found->match == UNWIND_MATCH_NONE,
 		.is_doubted	= found->match == UNWIND_MATCH_POSSIBLE,
+		.is_probe	= found->is_probe,
 	};
+	if (found->generated && !found->file) {
+		code->file = find_memory(us, ip);
+		code->addr = ip;
+	}
 	if (found->file && found->file->table.e_machine == us->e_machine &&
 	    unwind_file__addr(&found->file->table, map__dso_map_ip(found->map, ip), &code->addr))
 		code->file = &found->file->table;
@@ -130,6 +163,20 @@ static bool read_dump(const struct unwind_sample *us, u64 addr, unsigned int siz
 	return true;
 }
 
+/* The word at @addr is @pc, but the kernel has @real. Since Linux 6.11 it knows about probes. */
+static bool undo_probe(struct unwind_sample *us, u64 addr, u64 pc, u64 real)
+{
+	struct unwind_code code;
+
+	if (us->nr_probes == UNWIND_MAX_PROBES || !find_code(&us->task, pc, &code) ||
+	    !code.is_probe)
+		return false;
+
+	us->probes[us->nr_probes].addr = addr;
+	us->probes[us->nr_probes++].val = real;
+	return true;
+}
+
 /*
  * The kernel's chain in the sample's notes has followed the frame pointer, @fp, out of
  * the dump. Follow it too, to learn the address at which it left.
@@ -139,14 +186,17 @@ void unwind_sample__find_beyond(struct unwind_sample *us, u64 fp)
 	const struct unwind_notes *notes = &us->notes;
 	u64 pc;
 
+	us->nr_probes = 0;
 	for (u64 i = 1; i < notes->nr_fp_chain && us->arch->word_size == sizeof(u64); i++) {
-		if (!read_dump(us, fp + 8, 8, &pc) || !read_dump(us, fp, 8, &fp)) {
+		u64 slot = fp + 8;
+
+		if (!read_dump(us, slot, 8, &pc) || !read_dump(us, fp, 8, &fp)) {
 			us->beyond = notes->fp_chain + i;
 			us->nr_beyond = notes->nr_fp_chain - i;
 			us->beyond_fp = fp;
 			return;
 		}
-		if (pc != notes->fp_chain[i])
+		if (pc != notes->fp_chain[i] && !undo_probe(us, slot, pc, notes->fp_chain[i]))
 			return;
 	}
 }
@@ -172,6 +222,11 @@ static struct unwind_value read_stack(struct unwind_task *task, u64 addr, unsign
 	struct unwind_sample *us = container_of(task, struct unwind_sample, task);
 	u64 val;
 
+	for (int i = 0; i < us->nr_probes; i++) {
+		if (us->probes[i].addr == addr && size == sizeof(u64))
+			return unwind_known(us->probes[i].val);
+	}
+
 	if (read_dump(us, addr, size, &val))
 		return unwind_known(val);
 	if (size == sizeof(u64) && read_beyond(us, addr, &val))
@@ -181,6 +236,11 @@ static struct unwind_value read_stack(struct unwind_task *task, u64 addr, unsign
 		.val = addr,
 		.why = addr < us->sp ? UNWIND_END_BELOW_DUMP : UNWIND_END_ABOVE_DUMP,
 	};
+}
+
+static struct unwind_file *find_exporter(struct unwind_task *task, const char *name)
+{
+	return thread__find_exporter(container_of(task, struct unwind_sample, task)->thread, name);
 }
 
 static unsigned int runtimes(struct unwind_task *task)
@@ -221,6 +281,7 @@ void unwind_sample__bind(struct unwind_sample *us, struct perf_sample *sample,
 	us->task = (struct unwind_task){
 		.read_stack	= read_stack,
 		.find_code	= find_code,
+		.find_exporter	= find_exporter,
 		.runtimes	= runtimes,
 	};
 }

@@ -64,6 +64,8 @@ size_t unwind_sample__scrub_fp_chain(const struct unwind_sample *us);
 int unwind_sample__load(struct unwind_sample *us, int max_stack);
 
 /* dump.c */
+void unwind_sample__credit_skid(struct unwind_sample *us, const struct unwind_instants *at,
+				struct unwind_skid *skid);
 int unwind_sample__walk_dump(struct unwind_sample *us, int max_stack);
 
 /*

@@ -25,7 +25,8 @@ struct perf_sample;
 struct unwind_machine {
 	bool			is_recording;	/* its files may change at any time */
 	u64			recorded_until;	/* no sample is later, unless it is 0 */
-	bool			knows_pmu;	/* @record_is_small is set */
+	bool			knows_pmu;	/* the next two are set */
+	bool			is_always_late;	/* its interrupts are, by design */
 	/* A precise sample's record has no LBR, and the kernel takes only the IP from it. */
 	bool			record_is_small;
 	enum regs_source	regs_source;
@@ -58,6 +59,8 @@ enum { STORED_STATUS, STORED_IP, STORED_FIRST_IP, STORED_WORDS };
 struct unwind_notes {
 	const u64			*fp_chain;		/* the kernel's own user chain */
 	const u64			*stack_top;		/* the words at SP, for -g */
+	const u64			*gaps;			/* a bit for each stored frame */
+	u16				nr_gap_words;
 	u16				nr_fp_chain;
 	u16				nr_stack_top;
 	u16				size;			/* how many bytes of the raw data */
@@ -74,8 +77,10 @@ struct space_map {
 	struct map		*map;
 	struct dso_file		*file;
 	enum unwind_match	match;
-	bool			generated;
+	bool			generated, is_probe;
 };
+
+#define UNWIND_MAX_PROBES	8
 
 /* A sample on its way through the unwinder. Until it has been observed, only @notes is set. */
 struct unwind_sample {
@@ -98,6 +103,13 @@ struct unwind_sample {
 	const u64		*beyond;
 	u64			nr_beyond;
 	u64			beyond_fp;	/* where the frame record of the first is */
+	/* The return addresses that probes have replaced in the dump, and where. */
+	struct {
+		u64		addr, val;
+	} probes[UNWIND_MAX_PROBES];
+	int			nr_probes;
+	struct unwind_file	*memory;	/* once generated code has been read */
+	bool			ignores_memory;
 
 	bool			best_effort;	/* do not report errors */
 	struct unwind_chain	chain;
@@ -121,8 +133,14 @@ void unwind_sample__exit(struct unwind_sample *us);
 void unwind_sample__delete(struct unwind_sample *us);
 bool machine__is_recording(const struct machine *machine);
 
-/* runtime.c */
-u8 map__runtime_signs(struct map *map);
+/* process.c */
+struct unwind_process;
+
+void unwind_process__delete(struct unwind_process *process);
+void unwind_process__add_map(struct unwind_process *process, struct map *map);
 unsigned int thread__runtimes(struct thread *thread);
+struct unwind_file *thread__find_exporter(struct thread *thread, const char *name);
+struct unwind_file *thread__unwind_memory(struct thread *thread, const struct unwind_arch *arch,
+					  u64 wall_time);
 
 #endif /* __PERF_UNWIND_STATE_H */

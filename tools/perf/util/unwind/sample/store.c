@@ -59,9 +59,17 @@ int evsel__store_chains(struct evsel *evsel, bool keep_regs)
 static bool keeps_dump(const struct perf_sample *sample, enum unwind_reason reason,
 		       enum unwind_keep keep)
 {
+	const struct unwind_chain *chain = &sample->unwind->chain;
+
 	if (!sample->user_stack.size || !sample->user_regs || !sample->user_regs->regs ||
 	    keep == UNWIND_KEEP_NONE)
 		return false;
+
+	/* Without the generated code, unwinding it again would give less. */
+	for (int i = 0; i < chain->nr - 1; i++) {
+		if (chain->frames[i].code.file && chain->frames[i].code.file->memory)
+			return false;
+	}
 
 	return keep == UNWIND_KEEP_BROKEN ? reason != UNWIND_REASON_COMPLETE :
 					    reason == UNWIND_REASON_NO_BINARY;
@@ -78,6 +86,7 @@ static u64 status_bits(const struct unwind_result *result)
 	       (result->regs_lost ? STORED_REGS_LOST : 0) |
 	       (result->in_generated ? STORED_GENERATED : 0) |
 	       (result->first_in_kernel ? STORED_FIRST_IN_KERNEL : 0) |
+	       (result->was_live ? STORED_LIVE : 0) |
 	       (result->had_fp_chain ? STORED_HAD_FP_CHAIN : 0) |
 	       (result->goes_on ? STORED_GOES_ON : 0);
 }
@@ -142,19 +151,27 @@ static int write_unwound(const struct perf_sample *sample, const struct unwind_r
 		.ips = kernel->ips, .nr_ips = kernel->nr,
 		.frames = frames, .nr_frames = result->nr_frames,
 	};
-	int ret;
+	u64 gaps[UNWIND_MAX_FRAMES / 64];
+	int ret, nr_gap_words = 0;
 
 	if (!frames)
 		return -ENOMEM;
 
-	for (int i = 0; i < result->nr_frames; i++)
+	for (int i = 0; i < result->nr_frames; i++) {
 		frames[i] = result->frames[i].ip;
+		if (!result->frames[i].is_guessed)
+			continue;
+		while (nr_gap_words <= i / 64)
+			gaps[nr_gap_words++] = 0;
+		gaps[i / 64] |= BIT_ULL(i % 64);
+	}
 
 	if (keep) {
 		store->nr_kept++;
 		ret = write_kept(sample->unwind, &edit, event, out);
 	} else {
 		note_stored(&edit, stored);
+		sample_edit__note(&edit, UNWIND_NOTE_GAPS, gaps, nr_gap_words);
 		ret = sample_edit__write(&edit, sample, event, out);
 	}
 	free(frames);
@@ -201,10 +218,12 @@ int sample__store_chain(struct perf_sample *sample, struct machine *machine,
 			return -ENOMEM;
 	}
 
-	if (notes->is_stored)
+	if (notes->is_stored) {
 		note_stored(&edit, notes->stored);
-	else if (rewrite & REWRITE_FRAMES)
+		sample_edit__note(&edit, UNWIND_NOTE_GAPS, notes->gaps, notes->nr_gap_words);
+	} else if (rewrite & REWRITE_FRAMES) {
 		thread = find_thread(sample, machine);
+	}
 
 	if (!thread) {
 		edit.ips = sample->callchain->ips;

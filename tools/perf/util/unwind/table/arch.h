@@ -39,6 +39,8 @@ struct unwind_kernel {
 	bool (*in_other_entry)(u64 ip, u64 outermost);
 	/* Does a precise sample get neither the LBR nor the user's GPRs from its record? */
 	bool (*record_is_small)(const char *cpuid, const char *pmu_name);
+	/* Does its interrupt come late by design? */
+	bool (*is_always_late)(const char *cpuid);
 };
 
 /* All that generic code knows about an architecture. */
@@ -67,12 +69,21 @@ struct unwind_arch {
 	/* Count in @skid whether the interrupt of a precise sample came late. */
 	void (*count_skid)(struct unwind_task *task, const struct unwind_instants *at,
 			   struct unwind_skid *skid);
+	/* The same without the interrupt's IP, by whether the stack fits. It spoils @c. */
+	void (*credit_skid)(struct unwind_cursor *c, const struct unwind_instants *at,
+			    struct unwind_skid *skid);
 	/* Walk a precise sample. Return UNWIND_AT_SAMPLE and its like. */
 	unsigned int (*repair)(struct unwind_cursor *c, const struct unwind_instants *at);
 	/* The same for a chain that the kernel has found, by saying how to edit it. */
 	unsigned int (*backdate)(struct unwind_task *task, const struct unwind_instants *at,
 				 const struct unwind_kernel_chain *chain,
 				 struct unwind_chain_edit *edit);
+	/* Has the function's prologue set the frame pointer, whatever its CFI is based on? */
+	bool (*has_set_fp)(const struct unwind_code *code);
+	/* For any such chain that starts at @ip, add the caller that the kernel has skipped. */
+	unsigned int (*add_caller)(struct unwind_task *task, u64 ip,
+				   const struct unwind_kernel_chain *chain,
+				   struct unwind_chain_edit *edit);
 	/* If there is a system call at @ip, the address behind it. Otherwise 0. */
 	u64 (*behind_syscall)(struct unwind_task *task, u64 ip);
 	/* Free the file's arch_data. */

@@ -85,9 +85,8 @@ static enum reg_kind read_register(Dwarf_Frame *frame, int reg, struct unwind_re
 		recipe->ops = ops;
 		recipe->nr_ops = nr;
 	} else if (ops[0].atom == DW_OP_regx) {
-		if (ops[0].number >= UNWIND_NR_REGS)
-			return REG_INVALID;
-		recipe->base = ops[0].number;
+		/* A sample has no vector registers, but the value may never be needed. */
+		recipe->base = ops[0].number < UNWIND_NR_REGS ? ops[0].number : UNWIND_REG_NONE;
 		recipe->deref = false;
 	} else {
 		recipe->base = UNWIND_REG_CFA;

@@ -60,23 +60,31 @@ static bool is_loader(struct unwind_file *file)
 	       unwind_file__named(file, UNWIND_EXPORT, "_dl_debug_state", &unused);
 }
 
+/* Nothing else tells a static program that is position independent from a library. */
+static bool has_pie_flag(Elf *elf, const GElf_Phdr *dynamic)
+{
+	Elf_Data *data = elf_getdata_rawchunk(elf, dynamic->p_offset, dynamic->p_filesz, ELF_T_DYN);
+	GElf_Dyn entry;
+
+	for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+		if (entry.d_tag == DT_FLAGS_1)
+			return entry.d_un.d_val & DF_1_PIE;
+	}
+	return false;
+}
+
 /* Make @file, which is all zeroes, stand for @elf. It takes over the reference. */
 void unwind_file__init(struct unwind_file *file, Elf *elf,
 		       const struct unwind_arch *(*find_arch)(u16 e_machine))
 {
 	static const char * const jit_sections[] = { ".text", ".eh_frame", ".eh_frame_hdr" };
 	static const char * const plt_sections[] = { ".plt", ".plt.got", ".plt.sec", ".iplt" };
-	pthread_mutexattr_t recursive;
-	static u32 last_id;
+	bool is_pie = false;
 	GElf_Ehdr ehdr;
 	GElf_Phdr phdr;
 	size_t nr;
 
-	pthread_mutexattr_init(&recursive);
-	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
-	pthread_mutex_init(&file->lock, &recursive);
-
-	file->id = __atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED);
+	unwind_file__setup(file);
 	file->elf = elf;
 	file->image = (const u8 *)elf_rawfile(elf, &file->size);
 	if (!gelf_getehdr(elf, &ehdr) || elf_getphdrnum(elf, &nr))
@@ -99,7 +107,10 @@ void unwind_file__init(struct unwind_file *file, Elf *elf,
 			file->eh_frame_hdr = segment;
 		else if (phdr.p_type == PT_INTERP)
 			file->is_interpreted = true;
+		else if (phdr.p_type == PT_DYNAMIC)
+			is_pie = has_pie_flag(elf, &phdr);
 	}
+	file->strings = unwind_elf__section(elf, ".rodata");
 	file->eh_frame = unwind_elf__section(elf, ".eh_frame");
 
 	/* "perf inject --jit" writes a program header for the code, or none at all. */
@@ -116,7 +127,7 @@ void unwind_file__init(struct unwind_file *file, Elf *elf,
 	file->fini = unwind_elf__section(elf, ".fini").addr;
 
 	file->is_loader = ehdr.e_entry && !file->is_interpreted && is_loader(file);
-	if (file->is_loader || file->is_interpreted || ehdr.e_type == ET_EXEC)
+	if (file->is_loader || file->is_interpreted || is_pie || ehdr.e_type == ET_EXEC)
 		file->entry = ehdr.e_entry;
 	if (file->entry)
 		file->entry_size = file->is_loader ? LOADER_ENTRY_SIZE : PROGRAM_ENTRY_SIZE;
@@ -124,25 +135,18 @@ void unwind_file__init(struct unwind_file *file, Elf *elf,
 		file->entry_size = file->arch->entry_size(file, PROGRAM_ENTRY_SIZE);
 
 	if (unwind_elf__section(elf, ".go.buildinfo").size)
-		file->go = unwind_go__new(file);
+		file->go = unwind_go__new(file, unwind_elf__section(elf, ".rela.dyn"));
 }
 
 void unwind_file__exit(struct unwind_file *file)
 {
 	free(file->go);
 	free(file->symbols);
-	if (file->arch_data)
-		file->arch->exit_file(file);
-	unwind_memo__exit(&file->rules, /*free_values=*/false);
-	unwind_memo__exit(&file->distinct, /*free_values=*/true);
-	unwind_memo__exit(&file->facts, /*free_values=*/false);
-	unwind_memo__exit(&file->links, /*free_values=*/false);
-	unwind_memo__exit(&file->insns, /*free_values=*/true);
+	unwind_file__forget(file);
 	if (IS_BUILTIN(HAVE_LIBDW_SUPPORT) && file->cfi)
 		unwind_cfi__delete(file->cfi);
 	if (file->fdes.allocated)
 		free((void *)file->fdes.table);
 	elf_end(file->elf);
 	free(file->segments);
-	pthread_mutex_destroy(&file->lock);
 }

@@ -6,6 +6,35 @@
 
 #include <linux/kernel.h>
 
+#include "unwind/table/arch.h"
+#include "unwind/table/memory.h"
+
+/* Give @file, which is all zeroes, its lock and its number. */
+void unwind_file__setup(struct unwind_file *file)
+{
+	pthread_mutexattr_t recursive;
+	static u32 last_id;
+
+	pthread_mutexattr_init(&recursive);
+	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&file->lock, &recursive);
+	file->id = __atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED);
+}
+
+/* Undo that, and free what has been remembered about its addresses. */
+void unwind_file__forget(struct unwind_file *file)
+{
+	if (file->arch_data)
+		file->arch->exit_file(file);
+	unwind_memo__exit(&file->rules, /*free_values=*/false);
+	unwind_memo__exit(&file->distinct, /*free_values=*/true);
+	unwind_memo__exit(&file->facts, /*free_values=*/false);
+	unwind_memo__exit(&file->links, /*free_values=*/false);
+	unwind_memo__exit(&file->skipped, /*free_values=*/false);
+	unwind_memo__exit(&file->insns, /*free_values=*/true);
+	pthread_mutex_destroy(&file->lock);
+}
+
 const u8 *unwind_file__at_offset(const struct unwind_file *file, u64 offset, u64 size)
 {
 	return offset <= file->size && size <= file->size - offset ? file->image + offset : NULL;
@@ -25,10 +54,28 @@ const u8 *unwind_file__at(const struct unwind_file *file, u64 addr, u64 size)
 {
 	const struct unwind_segment *segment = unwind_file__segment(file, addr);
 
+	if (file->memory) {
+		u64 found = size;
+		const u8 *bytes = unwind_memory__bytes(file->memory, addr, &found);
+
+		return found == size ? bytes : NULL;
+	}
 	if (!segment)
 		return NULL;
 
 	return unwind_file__at_offset(file, addr - segment->addr + segment->offset, size);
+}
+
+/* The same, but lower @size if the segment ends before that. */
+const u8 *unwind_file__bytes(const struct unwind_file *file, u64 addr, u64 *size)
+{
+	const struct unwind_segment *segment = unwind_file__segment(file, addr);
+
+	if (file->memory)
+		return unwind_memory__bytes(file->memory, addr, size);
+	if (segment)
+		*size = min(*size, segment->addr + segment->size - addr);
+	return unwind_file__at(file, addr, *size);
 }
 
 /*
@@ -62,5 +109,5 @@ bool unwind_file__is_code(const struct unwind_file *file, u64 addr)
 {
 	const struct unwind_segment *segment = unwind_file__segment(file, addr);
 
-	return segment && (segment->flags & PF_X);
+	return file->memory || (segment && (segment->flags & PF_X));
 }

@@ -13,6 +13,7 @@
 
 struct Elf;
 struct unwind_arch;
+struct unwind_memory;
 
 /* A part of the file, and the address that it was linked for. */
 struct unwind_segment {
@@ -57,6 +58,8 @@ struct unwind_file {
 	size_t			nr_segments;
 	struct unwind_segment	eh_frame_hdr, eh_frame, plt[4];	/* empty if absent */
 	u64			init, fini;	/* the addresses of those sections, or 0 */
+	struct unwind_segment	strings;	/* .rodata */
+	struct unwind_memory	*memory;	/* if it only stands for that; see memory.h */
 	struct unwind_go	*go;		/* Go's table of functions, or NULL */
 	/* Given the owner of some code in the file, open whichever has its .debug_frame. */
 	struct Elf		*(*open_debug_frame)(void *owner);
@@ -68,15 +71,25 @@ struct unwind_file {
 	struct unwind_symbols	*symbols;
 	void			*arch_data;
 	bool			has_symbols, has_arch_data;	/* see unwind_file__once() */
+	bool			has_runtimes;
+	u8			runtimes;
 	struct unwind_memo	rules;		/* the rule at an address */
 	struct unwind_memo	distinct;	/* the one copy of each rule */
 	struct unwind_memo	facts;		/* see enum unwind_fact */
 	struct unwind_memo	links;		/* can a call lead to a function? */
+	struct unwind_memo	skipped;	/* the caller that frame pointers skip */
 	struct unwind_memo	insns;		/* decoded instructions, for @arch */
 };
 
 /* What else is remembered about an address. */
-enum unwind_fact { UNWIND_FACT_FUNCTION, UNWIND_FACT_FOLLOWS_CALL, UNWIND_FACT_ESCAPES };
+enum unwind_fact {
+	UNWIND_FACT_FUNCTION,
+	UNWIND_FACT_FOLLOWS_CALL,
+	UNWIND_FACT_ESCAPES,
+	UNWIND_FACT_RETURNS,
+	UNWIND_FACT_CFI_MISSES,
+	UNWIND_FACT_HIDES,	/* plus the depth of the search, so this stays the last */
+};
 
 /* What is at an executable address. */
 struct unwind_code {
@@ -86,6 +99,7 @@ struct unwind_code {
 	bool			generated;	/* the code was made at run time */
 	bool			has_changed;	/* no @file, as it is no longer the one that ran */
 	bool			is_doubted;	/* nothing proves that @file is that one */
+	bool			is_probe;	/* it stands in for a return address */
 };
 
 /* Call @make, unless some thread has. What it has written can then be read without the lock. */
@@ -109,11 +123,14 @@ static inline bool unwind_file__in_entry_code(const struct unwind_file *file, u6
 }
 
 const u8 *unwind_file__at_offset(const struct unwind_file *file, u64 offset, u64 size);
+const u8 *unwind_file__bytes(const struct unwind_file *file, u64 addr, u64 *size);
 const u8 *unwind_file__at(const struct unwind_file *file, u64 addr, u64 size);
 const struct unwind_segment *unwind_file__segment(const struct unwind_file *file, u64 addr);
 bool unwind_file__addr(const struct unwind_file *file, u64 offset, u64 *addr);
 bool unwind_file__in_plt(const struct unwind_file *file, u64 addr);
 bool unwind_file__is_code(const struct unwind_file *file, u64 addr);
+void unwind_file__setup(struct unwind_file *file);
+void unwind_file__forget(struct unwind_file *file);
 
 const struct unwind_fdes *unwind_file__fdes(struct unwind_file *file);
 bool unwind_file__function(struct unwind_file *file, u64 addr, u64 *start, u64 *end);
@@ -123,6 +140,19 @@ struct unwind_segment unwind_elf__section(struct Elf *elf, const char *name);
 void unwind_file__init(struct unwind_file *file, struct Elf *elf,
 		       const struct unwind_arch *(*find_arch)(u16 e_machine));
 void unwind_file__exit(struct unwind_file *file);
+
+/* The runtimes whose habits matter, or that have a switch to advise. */
+enum unwind_runtime {
+	UNWIND_RUNTIME_HOTSPOT	= 1,
+	UNWIND_RUNTIME_V8	= 2,
+	UNWIND_RUNTIME_PYTHON	= 4,
+	UNWIND_RUNTIME_RUBY	= 8,
+	UNWIND_RUNTIME_POSTGRES	= 16,
+	UNWIND_RUNTIME_HASKELL	= 32,
+	UNWIND_RUNTIME_GO	= 64,
+};
+
+unsigned int unwind_file__runtimes(struct unwind_file *file);
 
 /* The functions that a file exports, and the GOT slots of those that it imports. */
 enum unwind_symbol_kind { UNWIND_EXPORT, UNWIND_IMPORT };

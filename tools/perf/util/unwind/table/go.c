@@ -70,29 +70,58 @@ static bool read_module(struct unwind_go *go, const u8 *module)
 	return go->index;
 }
 
+/* lld leaves a pointer of a position-independent program at 0, for a relocation to fill in. */
+static void relocate(const struct unwind_file *file, struct unwind_segment relocs,
+		     const struct unwind_segment *segment, u8 *data)
+{
+	const u8 *reloc = unwind_file__at_offset(file, relocs.offset, relocs.size);
+	u64 nr = reloc ? relocs.size / sizeof(Elf64_Rela) : 0;
+
+	for (; nr--; reloc += sizeof(Elf64_Rela)) {
+		u64 offset = word(reloc, 0) - segment->addr;
+
+		if (offset < segment->size && segment->size - offset >= WORD &&
+		    !ELF64_R_SYM(word(reloc, 1)))
+			put_unaligned_le64(word(reloc, 2), data + offset);
+	}
+}
+
+static bool find_module(struct unwind_go *go, const struct unwind_segment *segment, const u8 *data)
+{
+	for (u64 at = -segment->addr % WORD; at + MODULE_END * WORD <= segment->size; at += WORD) {
+		if (read_module(go, data + at))
+			return true;
+	}
+	return false;
+}
+
 /*
  * The table has a section of its own in some files only, and does not always say
  * where the code starts. The runtime's description of the module points to both.
  */
-struct unwind_go *unwind_go__new(const struct unwind_file *file)
+struct unwind_go *unwind_go__new(const struct unwind_file *file, struct unwind_segment relocs)
 {
-	bool is_known = file->arch && file->arch->word_size == WORD;
+	bool is_known = file->arch && file->arch->word_size == WORD, found = false;
 	struct unwind_go *go = is_known ? calloc(1, sizeof(*go)) : NULL;
 
-	for (size_t i = 0; go && i < file->nr_segments; i++) {
+	for (size_t i = 0; go && !found && i < file->nr_segments; i++) {
 		const struct unwind_segment *segment = &file->segments[i];
 		const u8 *data = unwind_file__at_offset(file, segment->offset, segment->size);
+		u8 *copy;
 
 		if (!data || !(segment->flags & PF_W))
 			continue;
 
 		go->file = file;
-		for (u64 at = -segment->addr % WORD; at + MODULE_END * WORD <= segment->size;
-		     at += WORD) {
-			if (read_module(go, data + at))
-				return go;
-		}
+		copy = relocs.size ? malloc(segment->size) : NULL;
+		if (copy)
+			relocate(file, relocs, segment, memcpy(copy, data, segment->size));
+		found = find_module(go, segment, copy ?: data);
+		free(copy);
 	}
+	if (found)
+		return go;
+
 	free(go);
 	return NULL;
 }
@@ -172,16 +201,20 @@ static bool is_root(const struct unwind_go *go, const struct go_function *functi
 {
 	u8 flags = function->info[go->flags_at];
 
-	/* These two put the goroutine aside, and start the scheduler's stack afresh. */
-	return (flags & FLAG_TOP_FRAME) ||
-	       ((flags & FLAG_SP_WRITE) && is_call &&
-		(is_named(go, function, "runtime.mcall") ||
-		 is_named(go, function, "runtime.morestack")));
+	/* The runtime's own traceback has other means to get past its signal handler. */
+	if (flags & FLAG_TOP_FRAME)
+		return !is_named(go, function, "runtime.sigtramp");
+
+	/* This puts the goroutine aside, and starts the scheduler's stack afresh. */
+	return (flags & FLAG_SP_WRITE) && is_call && is_named(go, function, "runtime.mcall");
 }
 
 const struct unwind_rule *unwind_source__go(const struct unwind_code *code, bool is_call)
 {
 	static const struct unwind_rule root = { .from = UNWIND_FROM_GO, .root = true };
+	static const struct unwind_rule bottom = {
+		.from = UNWIND_FROM_GO, .root = true, .switches_stack = true,
+	};
 	const struct unwind_arch *arch = code->file->arch;
 	const struct unwind_go *go = code->file->go;
 	struct go_function function;
@@ -193,12 +226,18 @@ const struct unwind_rule *unwind_source__go(const struct unwind_code *code, bool
 	if (is_root(go, &function, is_call))
 		return &root;
 
+	/* The frames of the goroutine that it works for are on the stack that it moves. */
+	if (is_call && is_named(go, &function, "runtime.morestack"))
+		return &bottom;
+
 	size = frame_size(go, &function, code->addr);
 	if (size < 0 || size % WORD)
 		return NULL;
 
 	unwind_rule__init(&rule, arch, UNWIND_FROM_GO, arch->sp, size);
 	rule.switches_stack = function.info[go->flags_at] & FLAG_SP_WRITE;
+	/* A signal handler makes it look as if this was called wherever the goroutine was. */
+	rule.signal = is_named(go, &function, "runtime.asyncPreempt");
 
 	/* Each frame that is not empty has the caller's frame pointer at its top. */
 	if (size)

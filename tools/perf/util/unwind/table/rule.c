@@ -6,30 +6,54 @@
 #include <linux/unaligned.h>
 
 #include "unwind/table/arch.h"
+#include "unwind/table/memory.h"
 
-/* The rule at @code by the first source in the mask @from that has one, or NULL. */
-const struct unwind_rule *unwind_code__rule(const struct unwind_code *code, bool is_call,
-					    unsigned int from)
+/* Ask the sources in the mask @from, until one has a rule. */
+const struct unwind_rule *unwind_code__make_rule(const struct unwind_code *code, bool is_call,
+						 unsigned int from)
 {
 	const struct unwind_rule *rule = NULL;
-	struct unwind_file *file = code->file;
 	const struct unwind_source *source;
-	unsigned long known;
 
-	if (!file || !file->arch)
-		return NULL;
-	if (unwind_memo__find(&file->rules, code->addr, from << 1 | is_call, &known))
-		return (const void *)known;
-
-	for (source = file->arch->sources; source->find && !rule; source++) {
+	for (source = code->file->arch->sources; source->find && !rule; source++) {
 		/* CFI is slow to read, so all masks share one entry for it. */
 		if (source->from & from & UNWIND_FROM_CFI && from != UNWIND_FROM_CFI)
 			rule = unwind_code__cfi(code);
 		else if (source->from & from)
 			rule = source->find(code, is_call);
 	}
+	return rule;
+}
+
+/* The rule at @code by the first source in the mask @from that has one, or NULL. */
+const struct unwind_rule *unwind_code__rule(const struct unwind_code *code, bool is_call,
+					    unsigned int from)
+{
+	struct unwind_file *file = code->file;
+	const struct unwind_rule *rule;
+	unsigned long known;
+
+	if (!file || !file->arch)
+		return NULL;
+	if (file->memory)
+		return unwind_memory__rule(code, is_call, from, &rule);
+	if (unwind_memo__find(&file->rules, code->addr, from << 1 | is_call, &known))
+		return (const void *)known;
+
+	rule = unwind_code__make_rule(code, is_call, from);
 	unwind_memo__add(&file->rules, code->addr, from << 1 | is_call, (unsigned long)rule);
 	return rule;
+}
+
+/* If the code has been rewritten about the time of the sample, the rule from before. */
+const struct unwind_rule *unwind_code__rival(const struct unwind_code *code, bool is_call,
+					     unsigned int from)
+{
+	const struct unwind_rule *rival = NULL;
+
+	if (code->file && code->file->memory)
+		unwind_memory__rule(code, is_call, from, &rival);
+	return rival;
 }
 
 /* Return a copy of @rule that lasts as long as @file. Most addresses can share theirs. */

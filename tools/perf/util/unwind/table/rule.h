@@ -35,9 +35,19 @@ enum unwind_from {
 	/* Code that the linker, the kernel or the C library always writes the same way. */
 	UNWIND_FROM_PATTERN	= 2,
 	UNWIND_FROM_GO		= 4,
-	/* Other instructions, followed to a return. Such a rule is only a guess. */
+	UNWIND_FROM_TABLE	= 7,
+	/* Other instructions, followed to a return. */
 	UNWIND_FROM_SCAN	= 8,
-	UNWIND_FROM_ANY		= 15,
+	/* Those that lead to the address from the start of its function. */
+	UNWIND_FROM_PROLOGUE	= 16,
+	UNWIND_FROM_ANY		= 31,
+	/* Either of those two, in a function whose CFI does not follow all its moves of SP. */
+	UNWIND_FROM_MENDED	= 32,
+	/* Those up to a jump by pointer, if that is a tail call. */
+	UNWIND_FROM_JUMP	= 64,
+	/* The same, if they drop the return address, as code does that delivers an exception. */
+	UNWIND_FROM_THROW	= 128,
+	UNWIND_FROM_CODE	= 248,
 };
 
 /* How to get from the registers at one address to the caller's. */
@@ -67,6 +77,10 @@ struct unwind_source {
 
 const struct unwind_rule *unwind_code__rule(const struct unwind_code *code, bool is_call,
 					    unsigned int from);
+const struct unwind_rule *unwind_code__rival(const struct unwind_code *code, bool is_call,
+					     unsigned int from);
+const struct unwind_rule *unwind_code__make_rule(const struct unwind_code *code, bool is_call,
+						 unsigned int from);
 
 static inline const struct unwind_rule *unwind_code__cfi(const struct unwind_code *code)
 {
@@ -85,7 +99,7 @@ unwind_source_t unwind_source__entry;
 unwind_source_t unwind_source__trampoline;
 
 /* go.c */
-struct unwind_go *unwind_go__new(const struct unwind_file *file);
+struct unwind_go *unwind_go__new(const struct unwind_file *file, struct unwind_segment relocs);
 bool unwind_go__covers(const struct unwind_go *go, u64 addr);
 unwind_source_t unwind_source__go;
 

@@ -4,11 +4,23 @@
 
 #include "unwind/walk/walk.h"
 
+/* An interpreter pushes where to go on and jumps. The code there takes SP from its frame. */
+static bool resumes_interpreter(const struct unwind_code *code)
+{
+	const struct unwind_rule *rule;
+
+	rule = unwind_code__rule(code, /*is_call=*/true, UNWIND_FROM_SCAN);
+	return rule && rule->cfa.deref && rule->cfa.base == code->file->arch->fp;
+}
+
 /* Can @code be the last byte of a call? In doubt, it can. */
 bool unwind_code__follows_call(const struct unwind_code *code)
 {
 	struct unwind_file *file = code->file;
 	unsigned long follows = true;
+
+	if (file && file->memory)
+		return file->arch->follows_call(file, code->addr + 1) || resumes_interpreter(code);
 
 	if (file && file->arch &&
 	    !unwind_memo__find(&file->facts, code->addr, UNWIND_FACT_FOLLOWS_CALL, &follows)) {
@@ -22,7 +34,8 @@ bool unwind_frame__is_trampoline(const struct unwind_frame *frame)
 {
 	const struct unwind_file *file = frame->code.file;
 
-	return file && file->arch && file->arch->is_trampoline(file, frame->code.addr);
+	return file && file->arch && !file->memory &&
+	       file->arch->is_trampoline(file, frame->code.addr);
 }
 
 /* Has neither a call nor a signal led to frame @i? */
@@ -41,14 +54,16 @@ bool unwind_chain__is_stray(const struct unwind_chain *chain, int i)
 bool unwind_step__stray(struct unwind_cursor *c, struct unwind_value *pc)
 {
 	*pc = unwind_lost(UNWIND_END_NO_CFI);
-	return !c->interrupted && unwind_chain__is_stray(c->chain, c->chain->nr - 1);
+	return !c->interrupted && !unwind_chain__last(c->chain)->is_guessed &&
+	       unwind_chain__is_stray(c->chain, c->chain->nr - 1);
 }
 
 /* Samples are all over a function, and one search from its start answers for all of them. */
-static u64 function_start(struct unwind_file *file, u64 addr)
+u64 unwind_code__function(const struct unwind_code *code)
 {
+	struct unwind_file *file = code->file;
+	u64 addr = code->addr, start, end;
 	unsigned long offset;
-	u64 start, end;
 
 	if (!unwind_memo__find(&file->facts, addr, UNWIND_FACT_FUNCTION, &offset)) {
 		offset = !unwind_file__in_plt(file, addr) &&
@@ -67,12 +82,14 @@ enum unwind_link unwind_code__link(const struct unwind_code *caller,
 	unsigned long link;
 	u64 key = 0;
 
-	/* A JIT's file holds one function, whose calls lead out of it. */
-	if (!file || !file->arch || !file->arch->link || caller->generated)
+	/* A JIT's file holds one function, whose calls lead out of it. A probe can hide any. */
+	if (!file || !file->arch || !file->arch->link || caller->generated || callee->is_probe)
 		return unwind_code__follows_call(caller) ? UNWIND_LINK_MAYBE : UNWIND_LINK_NO;
 
+	if (entry.file && entry.file->memory)
+		entry.file = NULL;
 	if (entry.file) {
-		entry.addr = function_start(entry.file, entry.addr);
+		entry.addr = unwind_code__function(&entry);
 		key = (u64)entry.file->id << 32 | (u32)entry.addr;
 	}
 	if (!unwind_memo__find(&file->links, caller->addr, key, &link)) {
@@ -116,7 +133,8 @@ bool unwind_chain__check(struct unwind_chain *chain)
 			sure = i + 1;
 	}
 
-	if (i >= chain->nr && chain->end != UNWIND_END_BAD_ADDRESS)
+	if (i >= chain->nr && chain->end != UNWIND_END_BAD_ADDRESS &&
+	    chain->end != UNWIND_END_BAD_CALL)
 		return true;
 	if (chain->nr)
 		unwind_chain__cut(chain, sure, UNWIND_END_STALE);
@@ -142,23 +160,4 @@ void unwind_chain__check_doubted(struct unwind_chain *chain)
 			return;
 		}
 	}
-}
-
-/*
- * If the frame pointer at @code is still, or again, the caller's, return how many
- * words are above the return address. Otherwise, or in doubt, return -1.
- */
-s64 unwind_code__frameless_depth(const struct unwind_code *code)
-{
-	const struct unwind_rule *rule;
-	s64 depth;
-
-	rule = unwind_code__rule(code, /*is_call=*/false, UNWIND_FROM_ANY & ~UNWIND_FROM_SCAN);
-	if (!rule || rule->root || rule->signal || rule->cfa.nr_ops ||
-	    rule->cfa.base != code->file->arch->sp)
-		return -1;
-
-	/* Go's rules are based on SP even where it has set the frame pointer. */
-	depth = rule->cfa.offset / code->file->arch->word_size - 1;
-	return depth && rule->from == UNWIND_FROM_GO ? -1 : depth;
 }

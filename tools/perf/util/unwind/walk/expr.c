@@ -59,6 +59,11 @@ static struct unwind_value eval_binary(const struct unwind_cursor *c, u8 atom, u
 	}
 }
 
+static struct unwind_value eval_register(const struct unwind_cursor *c, u64 reg, u64 offset)
+{
+	return unwind_cursor__reg(c, reg < UNWIND_NR_REGS ? reg : UNWIND_REG_NONE, offset);
+}
+
 static struct unwind_value eval_deref(const struct unwind_cursor *c, const Dwarf_Op *op, u64 addr)
 {
 	u64 size = op->atom == DW_OP_deref ? c->arch->word_size : op->number;
@@ -118,10 +123,10 @@ static struct unwind_value eval_expr(const struct unwind_cursor *c,
 			result = unwind_known(op->number);
 			break;
 		case DW_OP_breg0 ... DW_OP_breg31:
-			result = unwind_cursor__reg(c, op->atom - DW_OP_breg0, op->number);
+			result = eval_register(c, op->atom - DW_OP_breg0, op->number);
 			break;
 		case DW_OP_bregx:
-			result = unwind_cursor__reg(c, op->number, op->number2);
+			result = eval_register(c, op->number, op->number2);
 			break;
 		case DW_OP_call_frame_cfa:
 			result = c->regs[UNWIND_REG_CFA];

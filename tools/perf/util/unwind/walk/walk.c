@@ -19,6 +19,7 @@ bool unwind_chain__add(struct unwind_chain *chain, struct unwind_task *task, u64
 		return false;
 	}
 
+	frame.is_guessed = guessed;
 	if (guessed || chain->nr_guessed)
 		chain->nr_guessed++;
 	chain->frames[chain->nr++] = frame;
@@ -95,16 +96,20 @@ struct unwind_value unwind_cursor__leave(struct unwind_cursor *c)
 	return unwind_cursor__pop(c, 1);
 }
 
-/* Is a guess of @pc for the return address of the last frame worth taking? */
-bool unwind_cursor__accepts(const struct unwind_cursor *c, struct unwind_value pc)
+/* Does @pc follow a call that leads to the last frame? */
+enum unwind_link unwind_cursor__link(const struct unwind_cursor *c, struct unwind_value pc)
 {
-	struct unwind_code caller;
+	struct unwind_frame caller;
+	enum unwind_link link;
 
-	if (!pc.known || !c->task->find_code(c->task, pc.val - 1, &caller))
-		return false;
+	if (!pc.known || !c->task->find_code(c->task, pc.val - 1, &caller.code))
+		return UNWIND_LINK_NO;
 
-	return unwind_code__link(&caller, unwind_cursor__code(c)) != UNWIND_LINK_NO ||
-	       unwind_source__trampoline(&caller, /*is_call=*/true);
+	link = unwind_code__link(&caller.code, unwind_cursor__code(c));
+	if (!link && (unwind_frame__is_trampoline(&caller) ||
+		      unwind_source__trampoline(&caller.code, /*is_call=*/true)))
+		return UNWIND_LINK_MAYBE;
+	return link;
 }
 
 /* Step by a rule that needs no confirmation. */
@@ -125,62 +130,16 @@ bool unwind_step__rule(struct unwind_cursor *c, struct unwind_value *pc)
 	return true;
 }
 
-/* Step by any other rule, if the stack bears it out. */
-bool unwind_step__guessed_rule(struct unwind_cursor *c, struct unwind_value *pc)
-{
-	struct unwind_cursor next;
-	int sp = c->arch->sp;
-
-	if (!c->rule)
-		return false;
-
-	next = *c;
-	*pc = unwind_cursor__apply(&next, c->rule);
-	if (c->rule->root)
-		return true;
-	if (next.regs[sp].val <= c->regs[sp].val)
-		return false;
-
-	/* The dump ends within this frame, and no other guess can find a caller in it. */
-	if (!pc->known && pc->why == UNWIND_END_ABOVE_DUMP && c->rule->cfa.base == sp)
-		return true;
-	if (!unwind_cursor__accepts(c, *pc))
-		return false;
-
-	*c = next;
-	c->guessed = true;
-	return true;
-}
-
-/* Guess that the frame pointer leads to a frame record: the caller's, and a return address. */
-bool unwind_step__frame_pointer(struct unwind_cursor *c, struct unwind_value *pc)
-{
-	struct unwind_value fp = c->regs[c->arch->fp];
-
-	if (!fp.known || fp.val % c->arch->word_size || fp.val < c->regs[c->arch->sp].val)
-		return false;
-
-	*pc = unwind_cursor__peek(c, c->arch->fp, 1);
-	if (!pc->known)
-		c->chain->missed = pc->val;
-	if (!unwind_cursor__accepts(c, *pc))
-		return false;
-
-	unwind_cursor__leave(c);
-	c->guessed = true;
-	return true;
-}
-
 static bool step(struct unwind_cursor *c)
 {
 	const struct unwind_code *code = unwind_cursor__code(c);
 	struct unwind_chain *chain = c->chain;
 	unwind_step_t * const *way = c->arch->steps;
 	u64 sp = c->regs[c->arch->sp].val;
-	bool can_step = code->file || code->generated;
+	bool can_step = code->file || code->generated || code->is_probe;
 	struct unwind_value pc;
 
-	c->rule = unwind_code__rule(code, !c->interrupted, UNWIND_FROM_ANY);
+	c->rule = unwind_code__rule(code, !c->interrupted, UNWIND_FROM_TABLE);
 	c->guessed = false;
 	chain->missed = 0;
 

@@ -23,6 +23,7 @@ enum unwind_end {
 	UNWIND_END_ABOVE_DUMP,	/* the next step needs memory above the stack dump */
 	UNWIND_END_STALE,	/* the registers and the stack are of two instants that disagree */
 	UNWIND_END_OTHER_STACK,	/* the last frame has switched stacks */
+	UNWIND_END_BAD_CALL,	/* the next address follows no call of the last frame's function */
 };
 
 /*
@@ -51,13 +52,7 @@ struct unwind_frame {
 	struct unwind_code	code;
 	bool			is_call;	/* @ip is within a call, not at an interruption */
 	bool			is_vague;	/* the function may be at another of its calls */
-};
-
-/* The makers of code at run time whose habits matter. */
-enum unwind_runtime {
-	UNWIND_RUNTIME_HOTSPOT	= 1,
-	UNWIND_RUNTIME_V8	= 2,
-	UNWIND_RUNTIME_PYTHON	= 4,
+	bool			is_guessed;	/* frames may be missing between it and the last */
 };
 
 /* The memory of the task that is being unwound. */
@@ -66,6 +61,8 @@ struct unwind_task {
 	struct unwind_value (*read_stack)(struct unwind_task *task, u64 addr, unsigned int size);
 	/* Describe the code at an address. Return false if that is not executable. */
 	bool (*find_code)(struct unwind_task *task, u64 ip, struct unwind_code *code);
+	/* Return its one file that exports @name, or NULL. This function may be NULL too. */
+	struct unwind_file *(*find_exporter)(struct unwind_task *task, const char *name);
 	/* Return the mask of enum unwind_runtime that generate its code. */
 	unsigned int (*runtimes)(struct unwind_task *task);
 };
@@ -94,8 +91,8 @@ struct unwind_cursor {
 	u64				dump;		/* the lowest readable stack address */
 	u64				pc;
 	bool				interrupted;	/* @pc is no return address */
-	bool				guessed;	/* the step out of here is a guess */
-	const struct unwind_rule	*rule;		/* the one at @pc, or NULL */
+	bool				guessed;	/* the step out of here is not proved */
+	const struct unwind_rule	*rule;		/* that of a table at @pc, or NULL */
 	struct unwind_value		regs[UNWIND_NR_REGS + 1];
 };
 
@@ -143,11 +140,27 @@ void unwind_cursor__walk(struct unwind_cursor *c, u64 pc);
 struct unwind_value unwind_cursor__apply(struct unwind_cursor *c, const struct unwind_rule *rule);
 struct unwind_value unwind_cursor__pop(struct unwind_cursor *c, int depth);
 struct unwind_value unwind_cursor__leave(struct unwind_cursor *c);
-bool unwind_cursor__accepts(const struct unwind_cursor *c, struct unwind_value pc);
+enum unwind_link unwind_cursor__link(const struct unwind_cursor *c, struct unwind_value pc);
+
+/* Can @pc be the return address of the last frame? */
+static inline bool unwind_cursor__accepts(const struct unwind_cursor *c, struct unwind_value pc)
+{
+	return unwind_cursor__link(c, pc) != UNWIND_LINK_NO;
+}
 
 unwind_step_t unwind_step__rule;
-unwind_step_t unwind_step__guessed_rule;
+
+/* code.c */
+unwind_step_t unwind_step__cfi;
+unwind_step_t unwind_step__code;
+
+/* fp.c */
+bool unwind_cursor__has_record(const struct unwind_cursor *c);
+bool unwind_cursor__may_skip(const struct unwind_cursor *c);
 unwind_step_t unwind_step__frame_pointer;
+s64 unwind_code__frameless_depth(const struct unwind_code *code);
+bool unwind_code__keeps_fp(const struct unwind_code *code, bool is_call);
+bool unwind_code__hides_caller(const struct unwind_code *code);
 
 /* expr.c */
 #ifdef HAVE_LIBDW_SUPPORT
@@ -163,13 +176,13 @@ bool unwind_code__follows_call(const struct unwind_code *code);
 bool unwind_frame__is_trampoline(const struct unwind_frame *frame);
 bool unwind_chain__is_stray(const struct unwind_chain *chain, int i);
 unwind_step_t unwind_step__stray;
+u64 unwind_code__function(const struct unwind_code *code);
 enum unwind_link unwind_code__link(const struct unwind_code *caller,
 				   const struct unwind_code *callee);
 enum unwind_link unwind_chain__link(const struct unwind_chain *chain, int i);
 void unwind_chain__cut(struct unwind_chain *chain, int nr, enum unwind_end end);
 bool unwind_chain__check(struct unwind_chain *chain);
 void unwind_chain__check_doubted(struct unwind_chain *chain);
-s64 unwind_code__frameless_depth(const struct unwind_code *code);
 
 /* go.c */
 bool unwind_frame__is_go_root(const struct unwind_frame *frame);
@@ -202,11 +215,26 @@ enum {
 struct unwind_skid {
 	u32	near;
 	u32	far;
+	/* Where a recording does not say: how often the stack has fitted the IP, and not. */
+	u32	fitting;
+	u32	unfitting;
 };
 
+/* At first it is neither short nor long. */
 static inline bool unwind_skid__is_short(const struct unwind_skid *skid)
 {
-	return skid->far <= skid->near / 8 + 1;
+	return skid->near >= 4 && skid->far <= skid->near / 8 + 1;
+}
+
+static inline bool unwind_skid__is_long(const struct unwind_skid *skid)
+{
+	return skid->far > skid->near / 8 + 1;
+}
+
+/* Most late interrupts leave a stack that fits too, so this takes more evidence. */
+static inline bool unwind_skid__seems_short(const struct unwind_skid *skid)
+{
+	return skid->fitting >= 32 && skid->unfitting <= skid->fitting / 256;
 }
 
 /* Which instant the kernel has taken the user registers from. */
@@ -225,8 +253,8 @@ struct unwind_instants {
 	enum unwind_regs regs;
 	bool		 exact;			/* the record was made after executing @sampled */
 	bool		 may_be_in_kernel;	/* the interrupt came there, or it would not show */
-	bool		 can_judge_skid;	/* such samples have the interrupt's IP */
 	bool		 short_skid;		/* see unwind_skid__is_short() */
+	bool		 long_skid;		/* the stack is likely to have changed since */
 	bool		 want_interrupt;	/* give the interrupt's chain if possible */
 };
 
@@ -242,9 +270,12 @@ struct unwind_kernel_chain {
 	u64		lbr_call;		/* its last call, or 0 */
 };
 
+enum { UNWIND_GAP_BEHIND_LEAF = 1, UNWIND_GAP_BEHIND_CALLER = 2 };
+
 /* What to change in such a chain behind its leaf. */
 struct unwind_chain_edit {
 	u64	caller;		/* a return address to insert, or 0 */
+	u8	gaps;		/* where frames may be missing even so */
 	bool	only_leaf;	/* drop the rest */
 	bool	lbr_skip;	/* drop the LBR's last call */
 	u64	lbr_caller;	/* a call to insert before the LBR's, or 0 */

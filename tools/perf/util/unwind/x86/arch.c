@@ -12,30 +12,37 @@ static const struct unwind_source sources[] = {
 	{ UNWIND_FROM_CFI,	unwind_source__cfi },
 #endif
 	{ UNWIND_FROM_PATTERN,	unwind_source__trampoline },
+	{ UNWIND_FROM_PATTERN,	unwind_source__x86_bare_sigreturn },
 	{ UNWIND_FROM_GO,	unwind_source__go },
 	{ UNWIND_FROM_PATTERN,	unwind_source__entry },
 	{ UNWIND_FROM_SCAN,	unwind_source__x86_musl },
 	{ UNWIND_FROM_SCAN,	unwind_source__x86_scan },
+	{ UNWIND_FROM_PROLOGUE,	unwind_source__x86_prologue },
+	{ UNWIND_FROM_MENDED,	unwind_source__x86_correction },
+	{ UNWIND_FROM_JUMP,	unwind_source__x86_jump },
+	{ UNWIND_FROM_THROW,	unwind_source__x86_throw },
 	{}
 };
 
 static unwind_step_t * const steps_64[] = {
 	unwind_step__x86_new_thread,
+	unwind_step__cfi,
 	unwind_step__rule,
 	unwind_step__go,
 	unwind_step__stray,
-	/* The rest are guesses. */
-	unwind_step__guessed_rule,
+	unwind_step__code,
+	/* The rest have only the stack to go by. */
 	unwind_step__x86_python,
 	unwind_step__x86_frameless,
-	unwind_step__x86_hotspot,
-	unwind_step__frame_pointer,
+	unwind_step__x86_frame_pointer,
 	NULL
 };
 
 static unwind_step_t * const steps_32[] = {
+	unwind_step__cfi,
 	unwind_step__rule,
 	unwind_step__stray,
+	unwind_step__code,
 	unwind_step__frame_pointer,
 	NULL
 };
@@ -54,8 +61,11 @@ static const u8 regs_32[] = { 0, 2, 3, 1, 7, 6, 4, 5, 8 };
 	.link		= unwind_x86__link,			\
 	.check		= unwind_x86__check_exception,		\
 	.count_skid	= unwind_x86__count_skid,		\
+	.credit_skid	= unwind_x86__credit_skid,		\
 	.repair		= unwind_x86__repair,			\
 	.backdate	= unwind_x86__backdate,			\
+	.has_set_fp	= unwind_x86__has_set_fp,		\
+	.add_caller	= unwind_x86__add_caller,		\
 	.behind_syscall	= unwind_x86__behind_syscall,		\
 	.exit_file	= unwind_x86__delete_index
 

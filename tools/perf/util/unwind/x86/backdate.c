@@ -21,64 +21,28 @@ u64 unwind_x86__behind_syscall(struct unwind_task *task, u64 ip)
 	return ip - code.addr + insn.next;
 }
 
-/*
- * Find the frame between @leaf and the one that returns to @outer, as the only
- * function that can be there. Return UNWIND_AT_SAMPLE, and what is missing.
- */
+/* Find the return address between @leaf and @outer. Return UNWIND_VAGUE or UNWIND_NO_CALLER. */
 static unsigned int deduce_caller(struct unwind_task *task, const struct unwind_frame *leaf,
-				  u64 outer, bool has_frame, u64 *return_address)
+				  u64 outer, u64 *return_address)
 {
-	const unsigned int not_found = UNWIND_AT_SAMPLE | UNWIND_NO_CALLER;
-	struct unwind_frame hint = { .ip = outer - 1, .is_call = true }, choice = {};
-	struct x86_callers callers;
+	struct unwind_frame hint = { .ip = outer - 1, .is_call = true }, choice;
 
-	if (!task->find_code(task, hint.ip, &hint.code))
-		return not_found;
-
-	unwind_x86__callers(leaf, &hint, 1, &callers);
-	for (int i = 0; i < callers.nr; i++) {
-		const struct unwind_frame *site = &callers.sites[i];
-		enum unwind_link link = unwind_code__link(&hint.code, &site->code);
-
-		if (!link || (has_frame && unwind_code__frameless_depth(&site->code) >= 0))
-			continue;
-
-		/* Then it may as well be a caller that is not on the list. */
-		if (link == UNWIND_LINK_MAYBE && unwind_x86__escapes(&leaf->code))
-			return not_found;
-		if (!unwind_x86__choose(&choice, site))
-			return not_found;
-	}
-	if (!choice.ip)
-		return not_found;
+	if (!task->find_code(task, hint.ip, &hint.code) ||
+	    !unwind_x86__only_caller(leaf, &hint, /*has_frame=*/false, &choice))
+		return UNWIND_NO_CALLER;
 
 	*return_address = choice.ip + 1;
-	return UNWIND_AT_SAMPLE | (choice.is_vague ? UNWIND_VAGUE : 0);
-}
-
-/* Take the word @depth words above SP for the return address, if the sample has it. */
-static bool read_caller(struct unwind_task *task, const struct unwind_kernel_chain *chain,
-			s64 depth, struct unwind_chain_edit *edit)
-{
-	struct unwind_code code;
-
-	if (depth < 0 || depth >= chain->nr_stack_top ||
-	    !task->find_code(task, chain->stack_top[depth] - 1, &code))
-		return false;
-
-	edit->caller = chain->stack_top[depth];
-	return true;
+	return choice.is_vague ? UNWIND_VAGUE : 0;
 }
 
 /* Leave the chain at the interrupt, @ip, but add the caller if the kernel has skipped it. */
-static void complete_fp(struct unwind_task *task, const struct unwind_kernel_chain *chain, u64 ip,
-			struct unwind_chain_edit *edit)
+static unsigned int complete_fp(struct unwind_task *task, struct unwind_kernel_chain chain, u64 ip,
+				struct unwind_chain_edit *edit)
 {
-	struct unwind_code code;
-
-	if (chain->nr_stack_top && !chain->in_kernel && task->find_code(task, ip, &code) &&
-	    code.file)
-		read_caller(task, chain, unwind_code__frameless_depth(&code), edit);
+	/* The words may be from another entry to the kernel. */
+	if (chain.in_kernel)
+		chain.nr_stack_top = 0;
+	return chain.is_lbr ? 0 : unwind_x86__add_caller(task, ip, &chain, edit);
 }
 
 /* @insn, at @leaf, has gone to @ip. */
@@ -91,6 +55,9 @@ static unsigned int backdate_fp(struct unwind_task *task, const struct unwind_ke
 
 	if (insn->flow == X86_FLOW_RETURN) {
 		edit->caller = ip;
+		if (chain->outer && task->find_code(task, ip, &after) &&
+		    unwind_code__frameless_depth(&after) >= 0)
+			edit->gaps = UNWIND_GAP_BEHIND_CALLER;
 		return UNWIND_AT_SAMPLE;
 	}
 
@@ -105,10 +72,7 @@ static unsigned int backdate_fp(struct unwind_task *task, const struct unwind_ke
 	/* A call has pushed one more word. */
 	if (insn->flow == X86_FLOW_CALL)
 		depth++;
-	if (read_caller(task, chain, depth, edit))
-		return UNWIND_AT_SAMPLE;
-
-	return deduce_caller(task, leaf, chain->outer, /*has_frame=*/true, &edit->caller);
+	return UNWIND_AT_SAMPLE | unwind_x86__find_skipped(task, leaf, chain, depth, edit);
 }
 
 /* The LBR's call stack is as of after @insn. If that is a return, it has gone to @ip, or 0. */
@@ -126,8 +90,7 @@ static unsigned int backdate_lbr(struct unwind_task *task, const struct unwind_k
 		return done;
 
 	if (!ip && decode_at(task, chain->lbr_call, &code, &call))
-		done = deduce_caller(task, leaf, chain->lbr_call + call.next - code.addr,
-				     /*has_frame=*/false, &ip);
+		done |= deduce_caller(task, leaf, chain->lbr_call + call.next - code.addr, &ip);
 
 	if (!ip || !task->find_code(task, ip - 1, &code) || !code.file)
 		return UNWIND_AT_SAMPLE | UNWIND_NO_CALLER;
@@ -149,8 +112,9 @@ unsigned int unwind_x86__backdate(struct unwind_task *task, const struct unwind_
 	struct x86_insn insn;
 
 	if (ip == at->sampled && !chain->in_kernel) {
-		complete_fp(task, chain, ip, edit);
-		return at->short_skid ? 0 : UNWIND_AT_INTERRUPT;
+		unsigned int done = complete_fp(task, *chain, ip, edit);
+
+		return done | (at->long_skid ? UNWIND_AT_INTERRUPT : done ? UNWIND_AT_SAMPLE : 0);
 	}
 
 	decoded = decode_at(task, leaf.ip, &leaf.code, &insn);
@@ -163,10 +127,8 @@ unsigned int unwind_x86__backdate(struct unwind_task *task, const struct unwind_
 	if (chain->is_lbr)
 		return chain->lbr_is_of_record ? UNWIND_AT_SAMPLE : UNWIND_AT_INTERRUPT;
 
-	if (!near) {
-		complete_fp(task, chain, ip, edit);
-		return UNWIND_AT_INTERRUPT;
-	}
+	if (!near)
+		return complete_fp(task, *chain, ip, edit) | UNWIND_AT_INTERRUPT;
 
 	if (in_syscall && chain->entry_is_stale) {
 		edit->only_leaf = true;

@@ -178,6 +178,26 @@ bool unwind_x86__escapes(const struct unwind_code *code)
 	       unwind_memo__find(&code->file->facts, start, UNWIND_FACT_ESCAPES, &unused);
 }
 
+/* The entry code passes the address of main() to the C library, within so many bytes. */
+#define ENTRY_CODE_SIZE	48
+
+bool unwind_x86__is_main(const struct unwind_code *code)
+{
+	struct unwind_file *file = code->file;
+	u64 start = file && file->entry ? unwind_code__function(code) : 0;
+
+	if (!start)
+		return false;
+
+	for (u64 addr = file->entry; addr < file->entry + ENTRY_CODE_SIZE; addr++) {
+		const u8 *bytes = unwind_file__at(file, addr, 6);
+
+		if (bytes && loaded_number(file, bytes, addr) == start)
+			return true;
+	}
+	return false;
+}
+
 #define MAX_PROLOGUE	1024
 
 /* Does some direct call lead to code that runs straight on to @addr? This needs no CFI. */

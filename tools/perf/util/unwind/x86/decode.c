@@ -9,28 +9,47 @@
 
 #include "../../../../arch/x86/include/asm/insn.h"
 
-static enum x86_flow flow_of(const struct insn *insn)
+/* The decoder has the escape bytes in the opcode, unless a prefix stands for them. */
+static void read_opcode(struct insn *insn, struct x86_insn *out)
+{
+	const u8 *bytes = insn->opcode.bytes;
+
+	out->opcode = bytes[insn->opcode.nbytes - 1];
+	if (insn->vex_prefix.nbytes)
+		out->map = insn_vex_m_bits(insn) ?: UINT8_MAX;
+	else if (insn_is_rex2(insn))
+		out->map = !!insn_rex2_m_bit(insn);
+	else
+		out->map = insn->opcode.nbytes < 3 ? insn->opcode.nbytes - 1 :
+						     2 + (bytes[1] != 0x38);
+}
+
+static enum x86_flow flow_of(struct insn *insn, const struct x86_insn *known)
 {
 	u8 extension = X86_MODRM_REG(insn->modrm.value);
 
-	if (insn->vex_prefix.nbytes)
+	if (insn->vex_prefix.nbytes || known->map > 1)
 		return X86_FLOW_NEXT;
 
-	if (insn->opcode.bytes[0] == 0x0f) {
-		switch (insn->opcode.bytes[1]) {
+	if (known->map) {
+		switch (known->opcode) {
 		case 0x80 ... 0x8f:
 			return X86_FLOW_BRANCH;
 		case 0x05:	/* syscall */
 		case 0x34:	/* sysenter */
 			return X86_FLOW_SYSCALL;
 		case 0x0b:	/* ud2 */
+		case 0xb9:	/* ud1 */
+		case 0xff:	/* ud0 */
 			return X86_FLOW_STOP;
 		default:
 			return X86_FLOW_NEXT;
 		}
 	}
 
-	switch (insn->opcode.bytes[0]) {
+	switch (known->opcode) {
+	case 0xa1:		/* jmpabs */
+		return insn_is_rex2(insn) ? X86_FLOW_JUMP : X86_FLOW_NEXT;
 	case 0x70 ... 0x7f:
 	case 0xe0 ... 0xe3:
 		return X86_FLOW_BRANCH;
@@ -65,32 +84,32 @@ static enum x86_flow flow_of(const struct insn *insn)
 bool unwind_x86__decode(const struct unwind_file *file, u64 addr, struct x86_insn *out,
 			struct insn *details)
 {
-	const struct unwind_segment *segment = file ? unwind_file__segment(file, addr) : NULL;
 	struct insn own, *insn = details ?: &own;
+	u64 size = MAX_INSN_SIZE;
 	const u8 *code;
-	u64 size;
+	u8 opcode;
 
-	if (!segment || (file->e_machine != EM_X86_64 && file->e_machine != EM_386))
+	if (!file || (file->e_machine != EM_X86_64 && file->e_machine != EM_386))
 		return false;
 
-	size = min_t(u64, MAX_INSN_SIZE, segment->addr + segment->size - addr);
-	code = unwind_file__at(file, addr, size);
+	code = unwind_file__bytes(file, addr, &size);
 	if (!code ||
 	    insn_decode(insn, code, size, file->e_machine == EM_386 ? INSN_MODE_32 : INSN_MODE_64))
 		return false;
 
-	*out = (struct x86_insn){ .flow = flow_of(insn), .next = addr + insn->length };
+	*out = (struct x86_insn){ .next = addr + insn->length };
+	read_opcode(insn, out);
+	out->flow = flow_of(insn, out);
+	opcode = out->opcode;
 
-	if (out->flow == X86_FLOW_NEXT) {
-		const u8 *opcode = insn->opcode.bytes;
-
-		out->is_padding = !insn->vex_prefix.nbytes &&
-				  (opcode[0] == 0x90 || (opcode[0] == 0x0f && opcode[1] == 0x1f));
-		out->is_push = !insn->vex_prefix.nbytes &&
-			       ((opcode[0] & ~7) == 0x50 || (opcode[0] & ~2) == 0x68 ||
-				(opcode[0] == 0xff && X86_MODRM_REG(insn->modrm.value) == 6));
-	} else if (out->flow <= X86_FLOW_CALL) {
-		if (insn->opcode.bytes[0] != 0xff)
+	if (out->flow == X86_FLOW_NEXT && !insn->vex_prefix.nbytes) {
+		out->is_padding = out->map < 2 && opcode == (out->map ? 0x1f : 0x90);
+		out->is_push = !out->map &&
+			       ((opcode & ~7) == 0x50 || (opcode & ~2) == 0x68 ||
+				(opcode == 0xff && X86_MODRM_REG(insn->modrm.value) == 6));
+		out->is_pop = !out->map && ((opcode & ~7) == 0x58 || opcode == 0xc9);
+	} else if (out->flow != X86_FLOW_NEXT && out->flow <= X86_FLOW_CALL) {
+		if (opcode != 0xff && opcode != 0xa1)
 			out->target = out->next + insn->immediate.value;
 		else if (insn_rip_relative(insn))
 			out->slot = out->next + insn->displacement.value;
@@ -110,7 +129,8 @@ bool unwind_x86__decode_sampled(const struct unwind_code *code, struct x86_insn 
 	if (!unwind_x86__decode(code->file, code->addr, out, NULL))
 		return false;
 
-	unwind_memo__add_copy(&code->file->insns, code->addr, 0, out, sizeof(*out));
+	if (!code->file->memory)
+		unwind_memo__add_copy(&code->file->insns, code->addr, 0, out, sizeof(*out));
 	return true;
 }
 

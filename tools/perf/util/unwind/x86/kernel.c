@@ -35,6 +35,12 @@ static bool in_other_entry(u64 ip, u64 outermost)
 	       outermost - (ip - offset) < ENTRY_TEXT_SIZE;
 }
 
+/* IBS tags an instruction when it is dispatched, and interrupts well after it has retired. */
+static bool has_ibs(const char *cpuid)
+{
+	return strstarts(cpuid, "AuthenticAMD") || strstarts(cpuid, "HygonGenuine");
+}
+
 /* Those of IBS are, and those of PEBS before it became adaptive. */
 static bool record_is_small(const char *cpuid, const char *pmu_name)
 {
@@ -47,7 +53,7 @@ static bool record_is_small(const char *cpuid, const char *pmu_name)
 		if (!strcmp(pmu_name, names[i]))
 			return true;
 	}
-	return strstarts(cpuid, "AuthenticAMD") || strstarts(cpuid, "HygonGenuine");
+	return has_ibs(cpuid);
 }
 
 const struct unwind_kernel unwind_x86__kernel = {
@@ -65,4 +71,5 @@ const struct unwind_kernel unwind_x86__kernel = {
 	.in_syscall_entry	= in_syscall_entry,
 	.in_other_entry		= in_other_entry,
 	.record_is_small	= record_is_small,
+	.is_always_late		= has_ibs,
 };

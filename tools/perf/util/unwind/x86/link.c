@@ -4,6 +4,8 @@
  * address lead to that function? It may do so through a PLT stub and through any
  * number of tail calls. "No" cuts a chain, so it is only said when it is certain.
  */
+#include <string.h>
+
 #include <linux/kernel.h>
 
 #include "unwind/x86/x86.h"
@@ -14,6 +16,7 @@
 
 struct search {
 	const struct unwind_code	*callee;
+	struct unwind_task		*task;		/* to look in other files, or NULL */
 	/* The callee is a "cold" part of a function, which is entered with a frame set up. */
 	bool				is_cold;
 	u64				budget;
@@ -45,6 +48,12 @@ static enum unwind_link export_reaches(struct search *s, const char *name)
 	enum unwind_link best = UNWIND_LINK_NO;
 	const struct unwind_symbol *symbol;
 	size_t nr = unwind_file__named(from.file, UNWIND_EXPORT, name, &symbol);
+
+	if (!nr && s->task) {
+		from = (struct unwind_code){ .file = s->task->find_exporter(s->task, name) };
+		if (from.file && from.file->arch == s->callee->file->arch)
+			nr = unwind_file__named(from.file, UNWIND_EXPORT, name, &symbol);
+	}
 
 	/* It is in a third file then, which can jump anywhere. */
 	if (!nr)
@@ -86,7 +95,7 @@ static enum unwind_link follow(struct search *s, struct unwind_code from,
 }
 
 /* Is there more on the stack at @code than a return address, for certain? */
-static bool has_frame(const struct unwind_code *code)
+bool unwind_x86__has_frame(const struct unwind_code *code)
 {
 	const struct unwind_rule *rule = unwind_code__cfi(code);
 	const struct unwind_arch *arch = code->file->arch;
@@ -96,12 +105,28 @@ static bool has_frame(const struct unwind_code *code)
 		(rule->cfa.base == arch->sp && rule->cfa.offset > arch->word_size));
 }
 
+/* Has the function started with "push %rbp; mov %rsp, %rbp", before it got to @code? */
+bool unwind_x86__has_set_fp(const struct unwind_code *code)
+{
+	bool is_wide = code->file->arch->word_size == X86_WORD;
+	const char *setup = is_wide ? "\x55\x48\x89\xe5" : "\x55\x89\xe5";
+	u64 start = unwind_code__function(code), size = strlen(setup);
+	const u8 *bytes = unwind_file__at(code->file, start, 4);
+
+	/* endbr */
+	if (bytes && !memcmp(bytes, "\xf3\x0f\x1e", 3))
+		start += 4;
+
+	bytes = unwind_file__at(code->file, start, size);
+	return bytes && code->addr >= start + size && !memcmp(bytes, setup, size);
+}
+
 /* Can the function at @from turn into the callee without a call? */
 static enum unwind_link reaches(struct search *s, struct unwind_code from)
 {
 	enum unwind_link best = UNWIND_LINK_NO;
 	struct x86_insn insn = {};
-	bool falls = true;
+	bool falls = true, has_popped = false;
 	u64 start, end;
 
 	if (!unwind_file__function(from.file, from.addr, &start, &end))
@@ -133,13 +158,15 @@ static enum unwind_link reaches(struct search *s, struct unwind_code from)
 				link = UNWIND_LINK_MAYBE;
 		} else if (insn.flow == X86_FLOW_JUMP && !insn.target) {
 			/* With a frame on the stack it is a switch statement, not a tail call. */
-			if (s->is_cold || !has_frame(&from))
+			if (s->is_cold || has_popped || !unwind_x86__has_frame(&from))
 				link = follow(s, from, &insn);
 		} else if (insn.target && !inside) {
 			link = follow(s, from, &insn);
 		}
 		best = max(best, link);
 
+		/* The CFI may not have the epilogue. */
+		has_popped = insn.is_pop || (has_popped && insn.flow == X86_FLOW_NEXT);
 		if (!insn.is_padding)
 			falls = insn.flow == X86_FLOW_NEXT || insn.flow == X86_FLOW_BRANCH;
 	}
@@ -154,15 +181,17 @@ static void search__init(struct search *s, const struct unwind_code *callee)
 	u64 end;
 
 	s->callee = callee;
+	s->task = NULL;
 	s->budget = MAX_BYTES;
 	s->nr = 0;
 	s->is_cold = entry.file &&
 		     unwind_file__function(entry.file, callee->addr, &entry.addr, &end) &&
-		     has_frame(&entry);
+		     unwind_x86__has_frame(&entry);
 }
 
-enum unwind_link unwind_x86__link(const struct unwind_code *caller,
-				  const struct unwind_code *callee)
+/* With @task, also follow a call into a third file. That opens all of the task's. */
+enum unwind_link unwind_x86__link_in(struct unwind_task *task, const struct unwind_code *caller,
+				     const struct unwind_code *callee)
 {
 	struct x86_insn call;
 	struct search s;
@@ -172,7 +201,14 @@ enum unwind_link unwind_x86__link(const struct unwind_code *caller,
 		return UNWIND_LINK_NO;
 
 	search__init(&s, callee);
+	s.task = task;
 	return follow(&s, *caller, &call);
+}
+
+enum unwind_link unwind_x86__link(const struct unwind_code *caller,
+				  const struct unwind_code *callee)
+{
+	return unwind_x86__link_in(/*task=*/NULL, caller, callee);
 }
 
 /* Does a call of the function that the file of @callee exports as @name lead there? */

@@ -11,6 +11,7 @@ const struct unwind_rule *unwind_source__x86_musl(const struct unwind_code *code
 {
 	static const struct unwind_rule root = { .from = UNWIND_FROM_SCAN, .root = true };
 	struct unwind_file *file = code->file;
+	struct unwind_code callee = *code;
 	u64 addr = code->addr + 1, start;
 	struct x86_insn insn;
 
@@ -25,8 +26,11 @@ const struct unwind_rule *unwind_source__x86_musl(const struct unwind_code *code
 
 	if (!unwind_x86__call_before(file, addr, &insn, &start) || insn.target ||
 	    !unwind_x86__decode(file, addr, &insn, NULL) ||
-	    !unwind_x86__decode(file, insn.next, &insn, NULL) ||
-	    unwind_file__in_plt(file, insn.target) || unwind_x86__scan_returns(file, insn.target))
+	    !unwind_x86__decode(file, insn.next, &insn, NULL))
+		return NULL;
+
+	callee.addr = insn.target;
+	if (unwind_file__in_plt(file, callee.addr) || unwind_x86__scan_returns(&callee))
 		return NULL;
 
 	return unwind_x86__is_called(file, addr) ? NULL : &root;

@@ -20,7 +20,8 @@ bool unwind_step__x86_python(struct unwind_cursor *c, struct unwind_value *pc)
 
 	/* Code of other JITs in the process neither calls the interpreter nor is called by it. */
 	if (!c->interrupted &&
-	    (!frame[-1].code.file || !unwind_x86__link_export(PYTHON_EVAL, &frame[-1].code)))
+	    (!frame[-1].code.file || frame[-1].code.generated ||
+	     !unwind_x86__link_export(PYTHON_EVAL, &frame[-1].code)))
 		return false;
 
 	*pc = unwind_cursor__peek(c, X86_DWARF_SP, depth);

@@ -6,6 +6,7 @@
  * the record's or, without skid, the interrupt's. What the instruction did to the
  * stack is undone here. That needs the address that it went to only for a return.
  */
+#include <linux/bits.h>
 #include <linux/kernel.h>
 
 #include "unwind/x86/x86.h"
@@ -92,6 +93,11 @@ static bool is_start_up(const struct unwind_chain *chain, int i)
 	if (chain->end != UNWIND_END_ROOT || i < chain->nr - 3)
 		return false;
 
+	/* A late SP can lead there from any function whose frame has the right size. */
+	if (!unwind_x86__is_main(&chain->frames[i - 1].code) &&
+	    (i == 1 || !unwind_x86__escapes(&chain->frames[i - 1].code)))
+		return false;
+
 	return i >= chain->nr - 2 ||
 	       (chain->frames[i].code.file == chain->frames[i + 1].code.file &&
 		unwind_chain__link(chain, i) == UNWIND_LINK_MAYBE);
@@ -108,16 +114,24 @@ static void cut_at_first_choice(struct unwind_chain *chain)
 
 	for (int i = 1; i < chain->nr && !is_start_up(chain, i); i++) {
 		const struct unwind_frame *callee = &chain->frames[i - 1];
-		struct unwind_frame hint = chain->frames[i];
+		struct unwind_frame hint = chain->frames[i], choice = hint;
+		bool is_listed = false, is_alone = true;
 
 		/* It only names a file to search. */
 		hint.is_call = false;
 		unwind_x86__callers(callee, &hint, 1, &callers);
-		if (callers.nr != 1 || callers.sites[0].ip != hint.ip ||
-		    unwind_x86__escapes(&callee->code)) {
+		for (int n = 0; n < callers.nr; n++) {
+			if (callers.sites[n].ip == hint.ip)
+				is_listed = true;
+			else if (i > 1 || !unwind_x86__choose(&choice, &callers.sites[n]))
+				is_alone = false;
+		}
+
+		if (!is_listed || !is_alone || unwind_x86__escapes(&callee->code)) {
 			unwind_chain__cut(chain, i, UNWIND_END_STALE);
 			return;
 		}
+		chain->frames[i].is_vague = choice.is_vague;
 	}
 }
 
@@ -276,10 +290,10 @@ enum {
 	HAS_IP		= 1 << 1,
 	/* The interrupt seems to have come right after the sampled instruction. */
 	CAME_NEXT	= 1 << 2,
-	/* That is how the event usually goes, or nothing says otherwise. */
+	/* That is how the event usually goes. */
 	SHORT_SKID	= 1 << 3,
-	/* The recording shows whether it does. */
-	SKID_SHOWS	= 1 << 4,
+	/* It usually comes later, or the recording cannot show that it does not. */
+	LONG_SKID	= 1 << 4,
 	/* The registers, apart from the IP, are the interrupt's. */
 	LATE_REGS	= 1 << 5,
 	/* The user has asked for the chain of the interrupt, and its IP is known. */
@@ -323,7 +337,7 @@ static void examine(struct unwind_task *task, const struct unwind_instants *at,
 	}
 
 	f->facts = (decoded ? DECODED : 0) | (f->ip ? HAS_IP : 0) | (next ? CAME_NEXT : 0) |
-		   (at->short_skid ? SHORT_SKID : 0) | (at->can_judge_skid ? SKID_SHOWS : 0) |
+		   (at->short_skid ? SHORT_SKID : 0) | (at->long_skid ? LONG_SKID : 0) |
 		   (late ? LATE_REGS : 0) | (at->want_interrupt && f->ip ? WANT_INTERRUPT : 0);
 }
 
@@ -352,7 +366,7 @@ static unsigned int stay_at_interrupt(struct unwind_cursor *c, const struct find
 	if (stale)
 		unwind_chain__check(c->chain);
 	if (f->ip == f->at->sampled)
-		return f->facts & SHORT_SKID ? UNWIND_AT_SAMPLE : UNWIND_AT_INTERRUPT;
+		return f->facts & LONG_SKID ? UNWIND_AT_INTERRUPT : UNWIND_AT_SAMPLE;
 	return UNWIND_AT_INTERRUPT | (stale ? UNWIND_REPAIRED : 0);
 }
 
@@ -377,7 +391,56 @@ static unsigned int undo_and_cut(struct unwind_cursor *c, const struct findings 
 	unsigned int done = undo_and_check(c, f);
 
 	cut_at_first_choice(c->chain);
-	return c->chain->nr > 1 ? done : UNWIND_AT_SAMPLE;
+	if (c->chain->nr < 2)
+		return UNWIND_AT_SAMPLE;
+	return done | (c->chain->frames[1].is_vague ? UNWIND_VAGUE : 0);
+}
+
+/*
+ * A call of a third file's function fits anything, for all that the two files show. It is
+ * also what a late stack has after the next library call, so look into that file too.
+ */
+static bool fits_all_files(struct unwind_task *task, const struct unwind_chain *chain)
+{
+	struct unwind_code leaf = chain->frames[0].code, *caller = &chain->frames[1].code;
+	unsigned long link;
+	u64 key;
+
+	if (!task->find_exporter || !caller->file || caller->generated || leaf.generated ||
+	    !chain->frames[1].is_call || unwind_frame__is_trampoline(&chain->frames[1]) ||
+	    unwind_chain__link(chain, 1) != UNWIND_LINK_MAYBE)
+		return true;
+
+	leaf.addr = unwind_code__function(&leaf);
+	key = BIT_ULL(63) | (u64)leaf.file->id << 32 | (u32)leaf.addr;
+	if (!unwind_memo__find(&caller->file->links, caller->addr, key, &link)) {
+		link = unwind_x86__link_in(task, caller, &leaf);
+		unwind_memo__add(&caller->file->links, caller->addr, key, link);
+	}
+	return link;
+}
+
+/*
+ * After a call, its return address is on top of the stack. And if the interrupt has come at
+ * once, the innermost return addresses follow calls that can lead there.
+ */
+void unwind_x86__credit_skid(struct unwind_cursor *c, const struct unwind_instants *at,
+			     struct unwind_skid *skid)
+{
+	struct findings f;
+
+	examine(c->task, at, &f, &(struct unwind_skid){});
+
+	/* The address that a return has gone to is lost in any case. */
+	if (!f.leaf.code.file || (f.facts & DECODED && at->exact && f.insn.flow == X86_FLOW_RETURN))
+		return;
+
+	undo_and_check(c, &f);
+	if (c->chain->end == UNWIND_END_STALE ||
+	    (c->chain->nr > 1 && !fits_all_files(c->task, c->chain)))
+		skid->unfitting++;
+	else if (c->chain->nr > 1)
+		skid->fitting++;
 }
 
 /* The first case that has all the facts in @with, and none in @without, applies. */
@@ -393,9 +456,9 @@ static const struct repair_case {
 	{ HAS_IP | LATE_REGS,			0,		stay_at_interrupt },
 	/* There is no code to tell by, but with a short skid they are as good as that. */
 	{ HAS_IP | SHORT_SKID,			DECODED,	stay_at_interrupt },
-	/* It usually comes later, and the registers are the record's. */
-	{ SKID_SHOWS,				SHORT_SKID,	undo_and_cut },
-	/* Only this one came later, or the recording does not say. */
+	/* It is likely to have come later, and the registers are the record's. */
+	{ LONG_SKID,				0,		undo_and_cut },
+	/* Only this one came later, or the stacks show that it usually does not. */
 	{ 0,					0,		undo_and_check },
 };
 

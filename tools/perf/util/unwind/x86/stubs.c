@@ -3,6 +3,8 @@
 #include <elf.h>
 #include <string.h>
 
+#include <linux/kernel.h>
+
 #include "../../../../arch/x86/include/asm/insn.h"
 #include "unwind/x86/x86.h"
 
@@ -39,6 +41,30 @@ const struct unwind_rule *unwind_source__x86_sigreturn(const struct unwind_code 
 	return rule && rule->signal ? rule : NULL;
 }
 
+/* musl's and Go's have no CFI at all. SP points to the kernel's ucontext_t there. */
+const struct unwind_rule *unwind_source__x86_bare_sigreturn(const struct unwind_code *code,
+							    bool is_call)
+{
+	/* DWARF's numbers, in the order of struct sigcontext. Five other words come first. */
+	static const u8 regs[] = { 8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16 };
+	struct unwind_rule rule = {
+		.cfa = { .base = X86_DWARF_SP, .offset = 5 * X86_WORD },
+		.from = UNWIND_FROM_PATTERN, .ra_reg = X86_DWARF_RA, .signal = true,
+	};
+	struct unwind_file *file = code->file;
+	u64 addr = code->addr + is_call;
+
+	if (file->e_machine != EM_X86_64 ||
+	    !(unwind_x86__in_sigreturn(file, addr + 9) ||
+	      (!is_call && (unwind_x86__in_sigreturn(file, addr + 2) ||
+			    unwind_x86__in_sigreturn(file, addr)))))
+		return NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(regs); i++)
+		unwind_rule__load(&rule, regs[i], UNWIND_REG_CFA, i * X86_WORD);
+	return unwind_file__keep_rule(file, &rule);
+}
+
 /* Is @addr at or behind the system call in glibc's clone() or clone3()? */
 static bool in_clone(const struct unwind_file *file, u64 addr)
 {
@@ -66,13 +92,12 @@ bool unwind_step__x86_new_thread(struct unwind_cursor *c, struct unwind_value *p
 }
 
 /* Besides pushes and jumps, a PLT has endbr, and a mov or lea into a scratch register. */
-static bool leaves_stack_alone(const struct insn *insn)
+static bool leaves_stack_alone(const struct x86_insn *insn, const struct insn *details)
 {
-	const u8 *opcode = insn->opcode.bytes;
-
-	return !insn->vex_prefix.nbytes &&
-	       ((opcode[0] == 0x0f && opcode[1] == 0x1e) || opcode[0] == 0xb9 ||
-		opcode[0] == 0xbb || (opcode[0] == 0x8d && X86_MODRM_REG(insn->modrm.value) == 1));
+	if (insn->map)
+		return insn->map == 1 && insn->opcode == 0x1e;
+	return insn->opcode == 0xb9 || insn->opcode == 0xbb ||
+	       (insn->opcode == 0x8d && X86_MODRM_REG(details->modrm.value) == 1);
 }
 
 /* Does a push from memory of @length bytes end at @addr? */
@@ -113,7 +138,8 @@ static int stub_depth(const struct unwind_file *file, u64 addr)
 
 			return is_lazy ? 2 - pushes : 0;
 		}
-		if (insn.flow != X86_FLOW_JUMP && !insn.is_push && !leaves_stack_alone(&details))
+		if (insn.flow != X86_FLOW_JUMP && !insn.is_push &&
+		    !leaves_stack_alone(&insn, &details))
 			break;
 
 		pushes += insn.is_push;

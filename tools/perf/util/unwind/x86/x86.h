@@ -28,13 +28,16 @@ enum x86_flow {
 	X86_FLOW_STOP,
 };
 
+#define X86_MAP_APX	4
+
 /* Where an instruction goes. */
 struct x86_insn {
 	enum x86_flow	flow;
 	u64		next;		/* the address behind it */
 	u64		target;		/* the address that it names, or 0 if it is indirect */
 	u64		slot;		/* where it reads its target, if that is relative to %rip */
-	bool		is_padding, is_push;
+	u8		map, opcode;	/* the map is 0, or 1 for 0f, 2 for 0f 38 and so on */
+	bool		is_padding, is_push, is_pop;
 };
 
 struct insn;
@@ -57,13 +60,18 @@ bool unwind_x86__in_sigreturn(const struct unwind_file *file, u64 addr);
 bool unwind_x86__is_trampoline(const struct unwind_file *file, u64 addr);
 u64 unwind_x86__entry_size(const struct unwind_file *file, u64 max);
 unwind_source_t unwind_source__x86_sigreturn;
+unwind_source_t unwind_source__x86_bare_sigreturn;
 unwind_source_t unwind_source__x86_stub;
 unwind_step_t unwind_step__x86_new_thread;
 
 /* link.c */
 enum unwind_link unwind_x86__link(const struct unwind_code *caller,
 				  const struct unwind_code *callee);
+enum unwind_link unwind_x86__link_in(struct unwind_task *task, const struct unwind_code *caller,
+				     const struct unwind_code *callee);
 enum unwind_link unwind_x86__link_export(const char *name, const struct unwind_code *callee);
+bool unwind_x86__has_frame(const struct unwind_code *code);
+bool unwind_x86__has_set_fp(const struct unwind_code *code);
 u64 unwind_x86__stub_slot(const struct unwind_file *file, u64 addr);
 
 /* callers.c */
@@ -79,6 +87,7 @@ struct x86_callers {
 void unwind_x86__callers(const struct unwind_frame *callee, const struct unwind_frame *hints,
 			 int nr_hints, struct x86_callers *callers);
 bool unwind_x86__escapes(const struct unwind_code *code);
+bool unwind_x86__is_main(const struct unwind_code *code);
 bool unwind_x86__is_called(struct unwind_file *file, u64 addr);
 bool unwind_x86__choose(struct unwind_frame *choice, const struct unwind_frame *site);
 void unwind_x86__delete_index(struct unwind_file *file);
@@ -88,6 +97,8 @@ bool unwind_x86__came_next(struct unwind_task *task, const struct unwind_frame *
 			   const struct x86_insn *insn, u64 ip, struct unwind_skid *skid);
 void unwind_x86__count_skid(struct unwind_task *task, const struct unwind_instants *at,
 			    struct unwind_skid *skid);
+void unwind_x86__credit_skid(struct unwind_cursor *c, const struct unwind_instants *at,
+			     struct unwind_skid *skid);
 unsigned int unwind_x86__repair(struct unwind_cursor *c, const struct unwind_instants *at);
 
 /* backdate.c */
@@ -96,13 +107,31 @@ unsigned int unwind_x86__backdate(struct unwind_task *task, const struct unwind_
 				  const struct unwind_kernel_chain *chain,
 				  struct unwind_chain_edit *edit);
 
+/* skipped.c */
+bool unwind_x86__only_caller(const struct unwind_frame *leaf, const struct unwind_frame *outer,
+			     bool has_frame, struct unwind_frame *choice);
+unsigned int unwind_x86__find_skipped(struct unwind_task *task, const struct unwind_frame *leaf,
+				      const struct unwind_kernel_chain *chain, s64 depth,
+				      struct unwind_chain_edit *edit);
+unsigned int unwind_x86__add_caller(struct unwind_task *task, u64 ip,
+				    const struct unwind_kernel_chain *chain,
+				    struct unwind_chain_edit *edit);
+
+/* scan.c */
+bool unwind_x86__scan_returns(const struct unwind_code *code);
+unwind_source_t unwind_source__x86_scan;
+unwind_source_t unwind_source__x86_correction;
+unwind_source_t unwind_source__x86_jump;
+unwind_source_t unwind_source__x86_throw;
+
+/* frames.c */
+unwind_step_t unwind_step__x86_frameless;
+unwind_step_t unwind_step__x86_frame_pointer;
+
 /* Each of these is in the file that it is named after. */
 void unwind_x86__check_exception(struct unwind_chain *chain);
-bool unwind_x86__scan_returns(struct unwind_file *file, u64 addr);
-unwind_source_t unwind_source__x86_scan;
+unwind_source_t unwind_source__x86_prologue;
 unwind_source_t unwind_source__x86_musl;
-unwind_step_t unwind_step__x86_frameless;
 unwind_step_t unwind_step__x86_python;
-unwind_step_t unwind_step__x86_hotspot;
 
 #endif /* __PERF_UNWIND_X86_H */
