@@ -59,9 +59,12 @@ def test_checkpatch_on_guest_programs():
     """These are user programs, which define functions by macro and keep loops with volatile."""
     ignored = ("VOLATILE,MACRO_WITH_FLOW_CONTROL,MACRO_ARG_REUSE,EMBEDDED_FUNCTION_NAME,"
                "PREFER_DEFINED_ATTRIBUTE_MACRO,AVOID_EXTERNS")
+    agent = ROOT / "tests/perf/workloads/runtimes/call-sites.c"
     checkpatch("--ignore", ignored, "--file", *ROOT.glob("lab/guest/*"),
-               *ROOT.glob("lab/workloads/*"), *ROOT.glob("tests/**/*.[ch]"),
+               *ROOT.glob("lab/workloads/*"), *sorted({*ROOT.glob("tests/**/*.[ch]")} - {agent}),
                *ROOT.glob("packaging/*.c"))
+    # JVMTI's names are in mixed case.
+    checkpatch("--ignore", "CAMELCASE", "--file", agent)
 
 
 def test_qemus_checkpatch_on_the_model():

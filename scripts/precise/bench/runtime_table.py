@@ -1,50 +1,50 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The share of whole stacks for each runtime, with stock perf, samply and our perf."""
-import re
-import tempfile
+"""The share of whole stacks for each runtime, and of false ones, for each way to record it."""
+import sys
 from pathlib import Path
 
 from ..build import perf
 from ..host import system
-from ..host.system import output
-from ..oracle import runtimes, samply
-from ..oracle.unwind_workloads import ENVIRONMENT
+from ..oracle import runtimes, samply, stacks, witnesses
 from .report import row
 
 
-def outermost_frames(tool: Path, data: Path) -> list[tuple[bool, samply.Frame]]:
-    """For each sample: whether our perf calls it complete, and the file and offset of its end."""
-    text = output(tool, "script", "-i", data, "--no-inline", "--max-stack", "1024", "-F",
-                  "tid,ip,dso,dsoff" + ",unwind" * (tool == perf.build()),
-                  env={**ENVIRONMENT, "HOME": str(data.parent)})
-    ends = []
-    for block in text.strip("\n").split("\n\n"):
-        match = re.search(r"\((.*)\+0x(\w+)\)\Z", block)
-        ends.append(("unwind: complete" in block, (match[1], int(match[2], 16)) if match
-                     else ("", 0)))
-    return ends
-
-
 def measure(runtime: runtimes.Runtime, directory: Path) -> list[str]:
-    """All read one recording. A chain of the others is whole if it ends where one of ours does."""
-    data = runtimes.record(perf.build(), runtime.prepare(directory), directory, runtime.graph)
-    ours = outermost_frames(perf.build(), data)
-    # Tools differ in whether a caller's address is that of the call, or behind it.
-    roots = {(Path(file).name, offset + slack) for whole, (file, offset) in ours if whole
-             for slack in (-1, 0, 1)}
-    others = ([frame for _, frame in outermost_frames(perf.build(stock=True), data)],
-              samply.outermost_frames(directory))
-    counts = [sum((Path(file).name, offset) in roots for file, offset in each) for each in others]
-    runtimes.remove_maps(perf.build(), data)
-    return [f"{count / len(ours):.1%}" for count in (*counts, sum(whole for whole, _ in ours))]
+    """Stock perf and samply read the recording with dumps. They do not say which chains are whole,
+    so one counts if it ends where a thread starts, or where a complete one of ours does.
+    """
+    command = runtime.prepare(directory)
+    ours, others = [], []
+    roots: set[tuple[str, int]] = set()
+    for graph in ("unwind", runtime.graph, "fp"):
+        data = stacks.record(perf.build(), command, directory, graph)
+        chains = stacks.read(perf.build(), data, graph != "fp")
+        # Tools differ in whether a caller's address is that of the call, or behind it.
+        roots |= {(frame.file, frame.offset + slack) for chain in chains
+                  if chain.reason == "complete" for frame in chain.frames[-1:]
+                  for slack in (-1, 0, 1)}
+        oracle = runtime.witness(runtimes.Run(command, directory, chains))
+        ours.append(stacks.judge(witnesses.with_claims(chains, roots), oracle))
+        if graph == runtime.graph:
+            stock = stacks.read(perf.build(stock=True), data, False)
+            others.append(stacks.judge(witnesses.with_claims(stock, roots), oracle).true_share)
+            ends = {(Path(file).name, offset) for file, offset in roots}
+            others.append(sum((Path(file).name, offset) in ends for file, offset
+                              in samply.outermost_frames(directory)) / len(chains))
+        stacks.remove_maps(chains)
+    return [*(f"{share:.1%}" for share in (*(each.true_share for each in ours), *others)),
+            " / ".join(f"{len(each.false) / each.samples:.2%}" for each in ours)]
 
 
 def main() -> None:
-    row("Runtime", "`--call-graph`", "Stock perf", "samply", "Ours")
-    row(*["---"] * 5)
-    for runtime in runtimes.RUNTIMES.values():
-        with tempfile.TemporaryDirectory(prefix="bench-runtime-") as scratch:
-            row(runtime.title, f"`{runtime.graph}`", *measure(runtime, Path(scratch)))
+    """The arguments name some runtimes. Without any, all are measured."""
+    row("Runtime", "`--unwind`", "`dwarf`", "`-g`", "Stock perf", "samply",
+        "False: `--unwind` / `dwarf` / `-g`")
+    row(*["---"] * 7)
+    for name in sys.argv[1:] or runtimes.RUNTIMES:
+        runtime = runtimes.RUNTIMES[name]
+        with runtimes.scratch() as directory:
+            row(runtime.title, *measure(runtime, directory))
 
 
 if __name__ == "__main__":
