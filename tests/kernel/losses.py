@@ -76,8 +76,11 @@ def jobs(path, kind, kernel_bits):
                 kernel_chain=False)
     if kind == "user":
         return [Job(loop, (replace(attr, kernel=False, period=29),), 1000, 8)]
-    return [Job(loop, (replace(attr, period=period + longer),), laps, 12,
-                whole_cpu="switch" in path) for period in entry.SWEEP]
+    # Without skid, each period falls into step with this loop and keeps missing some instructions.
+    periods, rounds = ((range(1009, 1033), 3) if (path, kind) == ("watchpoint", "cycles")
+                       else (entry.SWEEP, 12))
+    return [Job(loop, (replace(attr, period=period + longer),), laps, rounds,
+                whole_cpu="switch" in path) for period in periods]
 
 
 def pairs(pmu, outcome, kernel_bits):
@@ -212,12 +215,16 @@ def compare(stock, image, directory, path, kind, bits=64, pti="on", complete=Tru
         counts[key[:2]] += place.count
     kept = {key: place.right if UNWINDS <= place.right else place.right & {"chain"}
             for key, place in before.items()}
+    # Interrupts in the kernel pass through error_entry too, where any kernel has their chain right.
+    for key in kept:
+        if key[0] == "error_entry" and before[key].count < OFTEN:
+            kept[key] = kept[key] - {"chain"}
     # On a rare path, such as a repeated fault, stale registers can be right in all of its samples.
     lost = {key: kept[key] - after[key].right for key in kept
             if key in after and (complete or counts[key[:2]] >= OFTEN)}
     assert not {key: names for key, names in lost.items() if names}
     often = {key for key, count in counts.items() if WATCHED.match(key[0]) and count >= OFTEN}
-    assert not often - {key[:2] for key in after}
+    assert not (unseen := often - {key[:2] for key in after}), sorted(unseen)
     # A skid ends before any C handler starts.
     goal = "(asm_)?" * (kind == "user") + PATHS[path][2]
     assert len({key[:2] for key in lost if re.match(goal, key[0])}) >= 3

@@ -39,7 +39,7 @@ def levels(pmu):
 def table(image, directory, pmu, skid=(0, 60), parts=contract.WHOLE, filters=True, fuse=False):
     """Every row of the contract's table, at each level, in user mode and in both."""
     # Most instructions are the kernel's, and IBS counts those even if it drops their samples.
-    modes = [(True, 1999, 200), (False, 1999, 1500) if pmu == "ibs" else (False, 131, 200)]
+    modes = [(True, 1999, 200), (False, 1999, 2000) if pmu == "ibs" else (False, 131, 200)]
     jobs = [Job("syscall", (opens(pmu, Attr(request, level, period, kernel)),), laps)
             for request in REQUESTS for level in levels(pmu)
             for kernel, period, laps in modes[:1 + filters]]

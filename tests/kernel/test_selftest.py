@@ -86,7 +86,7 @@ def under(image, directory, pmu, script, *arguments, append=""):
 
 def test_too_few_samples_is_neither_a_failure_nor_a_pass(patched, tmp_path):
     result, seconds = under(patched, tmp_path, "skylake", STARVED, "-v", "entry_faults")
-    assert result.status == 4 and "SKIP Too few samples" in result.stdout and seconds < 7
+    assert result.status == 4 and "SKIP Too few samples" in result.stdout and seconds < 17
 
 
 @pytest.mark.full

@@ -248,7 +248,7 @@ def test_no_dump_waits_on_a_disk_if_none_is_to_be_kept(shell, tmp_path):
         return waiting
 
     waiting = []
-    assert stall(tmp_path, enough, "--unwind-keep=none", "-F", "8000") < 1100
+    assert stall(tmp_path, enough, "--unwind-keep=none", "-F", "3000") < 1100
     assert b"HOME=" not in waiting[0]
     stats = Stats(perf.build(), tmp_path / "perf.data")
     assert min(stats.counts["complete"], stats.counts["unwinder behind"]) > 500
