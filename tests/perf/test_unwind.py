@@ -151,8 +151,8 @@ def test_other_builds_pass(flavour: str, tmp_path: Path) -> None:
     binary = perf.build(flavour=flavour)
     needs_more = {"libdw": ["fallback"], "asan": [],
                   "libunwind": ["fallback", *(
-                      name for name in SHELL_TESTS if "have libdw || skip" in
-                      (binary.parent / f"tests/shell/unwind_{name}.sh").read_text())]}[flavour]
+                      name for name in SHELL_TESTS if re.search(r"libdw\S* \|\| skip", (
+                          binary.parent / f"tests/shell/unwind_{name}.sh").read_text()))]}[flavour]
     for name in SHELL_TESTS:
         done = shell_test(binary, name, tmp_path)
         assert not asan_reports(tmp_path), name
