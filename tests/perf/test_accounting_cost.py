@@ -82,4 +82,4 @@ def test_repair_is_cheap(name: str, stock: Path, tmp_path: Path) -> None:
                                      "--unwind-at=interrupt")
         repaired, other_text = instructions(tmp_path, option)
         print(f"{name} {option}: {without} instructions, {repaired / without - 1:+.2%}")
-        assert text != other_text and round(100 * (repaired / without - 1)) <= limit
+        assert text != other_text and 100 * (repaired / without - 1) <= limit
