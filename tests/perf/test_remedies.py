@@ -12,7 +12,8 @@ from precise.build import perf
 from precise.host.system import output
 from precise.oracle.unwind_workloads import SOURCES
 
-LAPS = "200000000"
+# The time that a lap takes differs fivefold between machines, so CPU time ends the program.
+LENGTH = ("100000000000", "300000")
 FRAME_POINTERS = "-fno-omit-frame-pointer"
 
 
@@ -34,7 +35,7 @@ class Desk:
         period = "600000" if "," in graph else "100000"
         self.perf("record", "-q", "-e", "cpu-clock:u", "-c", period, "-m", "128M", "-o",
                   "perf.data", "--no-bpf-event", "--call-graph", graph, *options, "./program",
-                  case, LAPS)
+                  case, *LENGTH)
 
     def diagnose(self, reason: str, *options: str) -> str:
         """Return the remedy. At least 99% of the incomplete chains must have the reason."""
@@ -153,7 +154,7 @@ def test_jit_code_that_perf_may_not_read(desk: Desk) -> None:
            "-o", desk.directory / "program")
     drop = ["setpriv", "--bounding-set=-sys_ptrace"] * (not os.geteuid())
     done = run(desk.binary, *drop, "perf", "record", "-q", "-e", "cpu-clock:u", "--unwind",
-               "-o", "perf.data", "./program", "jit", LAPS, cwd=desk.directory)
+               "-o", "perf.data", "./program", cwd=desk.directory)
     assert done.returncode == 0, done.stderr
     remedy = desk.diagnose("JIT code")
     assert "could not be read" in remedy and "Record with --unwind" not in remedy

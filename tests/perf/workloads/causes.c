@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Ways to break a call chain. The first argument picks one and the second says
- * for how many laps. Build options cure them; tests/perf/test_remedies.py knows which.
+ * for how many laps. A third ends it after so many microseconds of CPU time.
+ * Build options cure them; tests/perf/test_remedies.py knows which.
  */
 #define _GNU_SOURCE
 #include <signal.h>
@@ -9,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -134,6 +136,11 @@ static noipa void system_calls(void)
 	rbx_frame(laps);
 }
 
+static void time_is_up(int number)
+{
+	_exit(0);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -146,13 +153,19 @@ int main(int argc, char **argv)
 		{ "syscalls", system_calls }, { "endless", endless },
 	};
 
-	for (size_t i = 0; argc == 3 && i < sizeof(cases) / sizeof(*cases); i++) {
+	if (argc == 4) {
+		signal(SIGPROF, time_is_up);
+		setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = atol(argv[3]) },
+			  NULL);
+	}
+
+	for (size_t i = 0; argc >= 3 && i < sizeof(cases) / sizeof(*cases); i++) {
 		if (!strcmp(argv[1], cases[i].name)) {
 			laps = atol(argv[2]);
 			cases[i].run();
 			return 0;
 		}
 	}
-	fprintf(stderr, "usage: causes CASE LAPS\n");
+	fprintf(stderr, "usage: causes CASE LAPS [MICROSECONDS]\n");
 	return 2;
 }
