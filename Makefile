@@ -68,6 +68,7 @@ bench: bench-kernel bench-perf bench-runtimes
 
 bench-perf: python
 	@$(RUN) precise.bench.perf_speed
+	@$(RUN) precise.bench.record_cost
 
 bench-runtimes: python
 	@$(RUN) precise.bench.runtime_table

@@ -252,8 +252,10 @@ def test_programs_that_run_for_a_moment_and_go_are_whole(step, user, public):
     assert done.returncode == 0, done.stderr
     stats = Stats(binary, public / "perf.data", "-f", "--comms", "conftest")
     assert stats.share("complete") >= 0.95, stats.text
-    text = script(public / "perf.data", "-f", "--comms", "conftest", "-F", "ip,sym", stock=True)
-    assert text.count(" middle\n") > 0.6 * stats.counts.total()
+    # How much of its time goes into starting depends on the machine, so count only its own code.
+    text = script(public / "perf.data", "-f", "--comms", "conftest", "-F", "ip,sym,dso", stock=True)
+    names = re.findall(r" (\S+) \(.*/conftest", text)
+    assert names.count("middle") > 60 and names.count("[unknown]") < 0.02 * len(names)
 
 
 @pytest.mark.parametrize("size, wait", [("1K", False), ("20M", True)])

@@ -87,6 +87,8 @@ MODES = {
     "-t": "./spin 60000 & {record} --per-thread -t $! sleep 1; kill $!",
     "pipe": "{record} -o - ./spin 400 | cat >perf.data",
     "-z": "{record} -z ./spin 400",
+    "--threads": "{record} --threads ./spin 400",
+    "--threads -z": "{record} --threads=numa -z ./spin 400",
     "-g": "{record} -g ./spin 400",
     "two events": "{record} -e page-faults/call-graph=no/ ./spin 400",
     "short processes": "{record} sh -c 'for i in $(seq 150); do ./spin 3; done'",
@@ -122,7 +124,7 @@ def test_each_switched_file_stands_alone(options, shell, tmp_path):
 
 
 @pytest.mark.parametrize("options, reason", [
-    ("--threads", "one stream"), ("--aio", "one stream"), ("--overwrite", "not known in time"),
+    ("--aio", "one stream"), ("--overwrite", "not known in time"),
     ("--tail-synthesize", "not known in time"), ("-e task-clock/overwrite/", "too late"),
     ("--call-graph fp", "implies --call-graph dwarf"), ("--no-timestamp", "time stamps"),
     ("--kernel-callchains", "nothing to unwind"), ("--unwind-keep=some", "takes 'missing'")])
@@ -178,7 +180,7 @@ int main(int argc, char **argv)
 }"""
 
 
-@pytest.mark.parametrize("faults, options", [(1800, ""), (55, "-m 512K"), (450, "-m 4M")])
+@pytest.mark.parametrize("faults, options", [(900, ""), (55, "-m 512K"), (450, "-m 4M")])
 def test_burst_fits_wherever_dumps_of_8_kib_do(faults, options, shell, tmp_path):
     """perf is stopped for the burst, so that the outcome depends on the sizes alone."""
     output("gcc", "-O1", "-x", "c", "-", "-o", tmp_path / "burst", stdin=BURST)

@@ -25,6 +25,7 @@ FLAVOURS = {
     "libunwind": ("LIBUNWIND=1", "NO_LIBDW=1", *UNOPTIMISED),
     "neither": ("NO_LIBDW=1", *UNOPTIMISED),
     "asan": ("LIBUNWIND=1", "DEBUG=1", "EXTRA_CFLAGS=-O1 -fsanitize=address,undefined"),
+    "tsan": ("DEBUG=1", "EXTRA_CFLAGS=-O1 -g1 -fsanitize=thread"),
 }
 
 

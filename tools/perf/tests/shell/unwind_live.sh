@@ -6,7 +6,7 @@
 . "$(dirname "$0")/lib/unwind.sh"
 
 build main.c work.c -o prog
-for option in --mmap-flush=1 -z --per-thread; do
+for option in --mmap-flush=1 -z --per-thread --threads; do
 	perf record -q --unwind "$option" -e cpu-clock:u -c 500000 --no-bpf-event -o perf.data \
 		./prog || { fail "perf record $option"; continue; }
 	styles=default check "$option" '^spin ' "$WORK;$MAIN"

@@ -2,13 +2,14 @@
 /*
  * The events that wait for the unwinder. The ring buffers must not wait for it, so what does
  * not fit into a bounded amount of memory goes to a temporary file that has no name.
- * One thread makes the batches, and another loads and frees them.
+ * Any thread can make batches, and one loads and frees them.
  */
 #include "unwind/live/parts.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
@@ -31,6 +32,7 @@ void unwind_backlog__init(struct unwind_backlog *backlog, const char *directory,
 		.directory = directory, .max_in_memory = max_in_memory, .fd = -1,
 	};
 	mutex_init(&backlog->lock);
+	mutex_init(&backlog->file_lock);
 }
 
 /* Each spare buffer starts with a pointer to the next. */
@@ -53,21 +55,29 @@ void unwind_backlog__exit(struct unwind_backlog *backlog)
 	if (backlog->fd >= 0)
 		close(backlog->fd);
 	mutex_destroy(&backlog->lock);
+	mutex_destroy(&backlog->file_lock);
 }
 
 bool unwind_backlog__fills_memory(struct unwind_backlog *backlog)
 {
-	return backlog->nr_in_memory >= backlog->max_in_memory / UNWIND_BATCH_SIZE;
+	return backlog->in_memory >= backlog->max_in_memory;
 }
 
-static void *get_buffer(struct unwind_backlog *backlog, bool force)
+/* Each thread ends its passes with a batch, and many small ones must not fill the memory. */
+static size_t room_for(size_t size)
 {
+	return size < UNWIND_BATCH_SIZE / 4 ? size : UNWIND_BATCH_SIZE;
+}
+
+static void *get_buffer(struct unwind_backlog *backlog, size_t size, bool force)
+{
+	size_t room = room_for(size);
 	void *buffer = NULL;
 
 	if (force || !unwind_backlog__fills_memory(backlog))
-		buffer = take_spare(backlog) ?: malloc(UNWIND_BATCH_SIZE);
+		buffer = (room == UNWIND_BATCH_SIZE ? take_spare(backlog) : NULL) ?: malloc(room);
 
-	backlog->nr_in_memory += !!buffer;
+	backlog->in_memory += buffer ? room : 0;
 	return buffer;
 }
 
@@ -101,17 +111,21 @@ static bool has_room(const struct unwind_backlog *backlog, size_t size)
 static bool put_in_file(struct unwind_backlog *backlog, struct unwind_batch *batch,
 			const void *data)
 {
+	bool is_put;
+
+	mutex_lock(&backlog->file_lock);
 	if (!backlog->in_file)
 		backlog->file_end = 0;
 
-	if (!open_file(backlog) || !has_room(backlog, batch->size) ||
-	    pwrite(backlog->fd, data, batch->size, backlog->file_end) != (ssize_t)batch->size)
-		return false;
-
-	batch->offset = backlog->file_end;
-	backlog->file_end += round_up(batch->size, BLOCK_SIZE);
-	backlog->in_file += batch->size;
-	return true;
+	is_put = open_file(backlog) && has_room(backlog, batch->size) &&
+		 pwrite(backlog->fd, data, batch->size, backlog->file_end) == (ssize_t)batch->size;
+	if (is_put) {
+		batch->offset = backlog->file_end;
+		backlog->file_end += round_up(batch->size, BLOCK_SIZE);
+		backlog->in_file += batch->size;
+	}
+	mutex_unlock(&backlog->file_lock);
+	return is_put;
 }
 
 /*
@@ -131,8 +145,10 @@ struct unwind_batch *unwind_batch__new(struct unwind_backlog *backlog, void **bu
 		return batch;
 
 	batch->size = size;
-	next = get_buffer(backlog, force_memory);
-	if (next) {
+	next = get_buffer(backlog, size, force_memory);
+	if (next && room_for(size) < UNWIND_BATCH_SIZE) {
+		batch->data = memcpy(next, *buffer, size);
+	} else if (next) {
 		batch->data = *buffer;
 		*buffer = next;
 	} else if (force_memory || !put_in_file(backlog, batch, *buffer)) {
@@ -147,7 +163,7 @@ int unwind_batch__load(struct unwind_backlog *backlog, struct unwind_batch *batc
 	if (batch->data || !batch->size)
 		return 0;
 
-	batch->data = get_buffer(backlog, /*force=*/true);
+	batch->data = get_buffer(backlog, batch->size, /*force=*/true);
 	if (!batch->data)
 		return -ENOMEM;
 
@@ -162,12 +178,16 @@ int unwind_batch__load(struct unwind_backlog *backlog, struct unwind_batch *batc
 
 void unwind_batch__delete(struct unwind_backlog *backlog, struct unwind_batch *batch)
 {
-	if (batch->data) {
+	if (batch->data)
+		backlog->in_memory -= room_for(batch->size);
+
+	if (batch->data && room_for(batch->size) == UNWIND_BATCH_SIZE) {
 		mutex_lock(&backlog->lock);
 		*(void **)batch->data = backlog->spare;
 		backlog->spare = batch->data;
-		backlog->nr_in_memory--;
 		mutex_unlock(&backlog->lock);
+	} else {
+		free(batch->data);
 	}
 	free(batch);
 }

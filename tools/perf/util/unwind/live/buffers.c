@@ -19,9 +19,10 @@
 
 #define RING_USUAL	(16UL << 20)
 #define RING_MAX	(128UL << 20)
-/* All rings together may be so large, and beyond the usual size each, so large. */
-#define ALL_RINGS_MAX	(1024UL << 20)
-#define LARGE_RINGS_MAX	(256UL << 20)
+#define RING_MIN	(64UL << 10)
+/* The most memory to lock for all CPUs and tasks, and for less than that or for larger rings. */
+#define WIDE_LOCK_MAX	(1024UL << 20)
+#define LOCK_MAX	(256UL << 20)
 /* If address space is limited, leave this much of it for the unwinder. */
 #define UNWINDER_SPACE	(256UL << 20)
 
@@ -53,6 +54,12 @@ static bool can_lock(size_t nr, size_t ring)
 	if (map != MAP_FAILED)
 		munmap(map, size);
 	return can;
+}
+
+/* Each ring has a page of control, and another ring beside it that watches for files. */
+static u64 locked(size_t nr, size_t ring)
+{
+	return (u64)nr * (ring + (UNWIND_WATCH_PAGES + 2) * page_size);
 }
 
 static size_t ring_size(const struct record_opts *opts)
@@ -92,32 +99,43 @@ static u64 max_rate(struct evsel *evsel, const struct record_opts *opts)
 	return (is_software ? MAX_SOFTWARE_RATE : MAX_HARDWARE_RATE) / period;
 }
 
+/* How many samples can come on one CPU in so many milliseconds. */
+static u64 samples_in(struct evlist *evlist, const struct record_opts *opts, u64 ms)
+{
+	struct evsel *evsel;
+	u64 rate = 0;
+
+	evlist__for_each_entry(evlist, evsel)
+		rate += max_rate(evsel, opts);
+	return rate * ms / MSEC_PER_SEC;
+}
+
 /* Call this once the CPUs and threads are known. It leaves a size given with -m alone. */
 void unwind_buffers__choose(struct evlist *evlist, struct record_opts *opts, bool choose_dump)
 {
 	size_t dump = choose_dump ? DUMP_SIZE_MAX : callchain_param.dump_size;
 	struct perf_evlist *core = evlist__core(evlist);
 	size_t nr = perf_cpu_map__nr(core->all_cpus);
-	u64 rate = 0, wanted, needed;
+	size_t most = opts->target.system_wide && !opts->target.cpu_list ? WIDE_LOCK_MAX : LOCK_MAX;
+	u64 wanted = min_t(u64, samples_in(evlist, opts, WANTED_MS), WANTED_MAX);
+	u64 needed = min_t(u64, samples_in(evlist, opts, NEEDED_MS), NEEDED_MAX);
 	size_t ring = RING_USUAL;
-	struct evsel *evsel;
 
 	if (perf_cpu_map__has_any_cpu(core->all_cpus))
 		nr += perf_thread_map__nr(core->threads) - 1;
 
-	evlist__for_each_entry(evlist, evsel)
-		rate += max_rate(evsel, opts);
-	wanted = min_t(u64, rate * WANTED_MS / MSEC_PER_SEC, WANTED_MAX);
-	needed = min_t(u64, rate * NEEDED_MS / MSEC_PER_SEC, NEEDED_MAX);
 	needed = max_t(u64, needed, USUAL_SLACK + 2);
 
-	while (ring < wanted * dump && ring < RING_MAX && 2 * ring <= LARGE_RINGS_MAX / nr)
+	while (ring < wanted * dump && ring < RING_MAX && 2 * ring <= LOCK_MAX / nr)
 		ring *= 2;
+	while (ring > RING_MIN && locked(nr, ring) > most)
+		ring /= 2;
 
-	for (; opts->mmap_pages == UINT_MAX && ring > ring_size(opts); ring /= 2) {
-		if (ring <= ALL_RINGS_MAX / nr && can_lock(nr, ring))
-			opts->mmap_pages = ring / page_size;
-	}
+	/* Anyone may lock a ring of the default size. */
+	while (opts->mmap_pages == UINT_MAX && ring > ring_size(opts) && !can_lock(nr, ring))
+		ring /= 2;
+	if (opts->mmap_pages == UINT_MAX)
+		opts->mmap_pages = ring / page_size;
 
 	/* Some kernels overlook these registers when they fit the dump into a sample. */
 	if (opts->sample_intr_regs)
@@ -128,13 +146,15 @@ void unwind_buffers__choose(struct evlist *evlist, struct record_opts *opts, boo
 		callchain_param.dump_size = max_t(size_t, callchain_param.dump_size, dump);
 }
 
-/* By default the kernel waits until a ring is half full, which leaves too little time. */
+/* By default the kernel waits until a ring is half full, which can leave too little time. */
 void unwind_buffers__wake_early(struct evlist *evlist, const struct record_opts *opts)
 {
 	size_t ring = ring_size(opts), slack = USUAL_SLACK * callchain_param.dump_size;
 	size_t mark = min(ring / 8, WAKE_AFTER * (size_t)callchain_param.dump_size);
 	struct evsel *evsel;
 
+	if (samples_in(evlist, opts, WANTED_MS) * callchain_param.dump_size <= ring)
+		mark = ring / 2;
 	if (slack < ring)
 		mark = min(mark, ring - slack);
 

@@ -71,6 +71,12 @@ static s64 least_age(u64 time, u64 seen)
 	return seen - time - offset;
 }
 
+/* The time by the events' clock, as far as this thread knows it. It is no later than now. */
+u64 drain__event_time(void)
+{
+	return drain__now(CLOCK_MONOTONIC) - (least.at ? least : first).offset;
+}
+
 /* mmap() a ring that gets an event, by the clock of @like, whenever this thread is renamed. */
 void *drain__map_dummy(const struct perf_event_attr *like, size_t size)
 {

@@ -87,6 +87,7 @@ void unwind_holes__fill(struct unwind_holes *holes, const struct perf_sample *sa
 	const struct unwind_sample *us = sample->unwind;
 	u64 reach = sample->user_stack.capacity, key, start;
 	struct unwind_hole *seen;
+	bool is_new;
 
 	if (!us || us->result.reason != UNWIND_REASON_ABSENT_PAGE || !us->stack ||
 	    !is_private_and_anonymous(us->stack))
@@ -94,9 +95,13 @@ void unwind_holes__fill(struct unwind_holes *holes, const struct perf_sample *sa
 
 	key = (us->sp + sample->user_stack.size) / page_size ^ (u64)sample->tid << 40;
 	seen = &holes->seen[hash_64(key, UNWIND_HOLE_BITS)];
-	if (seen->key == key && us->notes.wall_time - seen->time < RETRY_TIME)
+	mutex_lock(&holes->lock);
+	is_new = seen->key != key || us->notes.wall_time >= seen->time + RETRY_TIME;
+	if (is_new)
+		*seen = (struct unwind_hole){ key, us->notes.wall_time };
+	mutex_unlock(&holes->lock);
+	if (!is_new)
 		return;
-	*seen = (struct unwind_hole){ key, us->notes.wall_time };
 
 	/* Its other samples are deeper in the stack, or less deep. */
 	start = us->sp - min(reach, us->sp - map__start(us->stack));

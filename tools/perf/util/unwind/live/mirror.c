@@ -17,6 +17,7 @@
 #include "machine.h"
 #include "map.h"
 #include "sample.h"
+#include "strbuf.h"
 #include "task-file.h"
 #include "thread.h"
 #include "unwind/sample/state.h"
@@ -31,6 +32,8 @@ struct unwind_mirror {
 	struct unwind_store	*store;
 	struct unwind_watch	*watch;
 	struct unwind_holes	holes;
+	struct evsel		*wait_event;
+	struct unwind_waits	*waits;
 	struct perf_env		env;
 	struct machine		*machine;
 	unsigned int		dsos_in_use;
@@ -57,18 +60,23 @@ static struct machine *new_machine(struct evlist *evlist, struct perf_env *env)
 	return machine;
 }
 
-struct unwind_mirror *unwind_mirror__new(struct evlist *evlist, struct unwind_store *store)
+struct unwind_mirror *unwind_mirror__new(struct evlist *evlist, const struct unwind_live_opts *opts)
 {
 	struct unwind_mirror *mirror = zalloc(sizeof(*mirror));
 
 	if (!mirror)
 		return NULL;
 
-	mirror->evlist = evlist;
-	mirror->store = store;
+	mirror->evlist = opts->parser;
+	mirror->store = opts->store;
+	mirror->wait_event = opts->waits;
+	mutex_init(&mirror->holes.lock);
 	perf_env__init(&mirror->env);
 	mirror->machine = new_machine(evlist, &mirror->env);
-	if (!mirror->machine || !findnew_unwind(mirror->machine)) {
+	if (opts->waits)
+		mirror->waits = unwind_waits__new(mirror->machine, opts);
+	if (!mirror->machine || !findnew_unwind(mirror->machine) ||
+	    (opts->waits && !mirror->waits)) {
 		unwind_mirror__delete(mirror);
 		return NULL;
 	}
@@ -84,9 +92,11 @@ void unwind_mirror__delete(struct unwind_mirror *mirror)
 	if (!mirror)
 		return;
 
+	unwind_waits__delete(mirror->waits);
 	machine__delete(mirror->machine);
 	unwind_watch__delete(mirror->watch);
 	perf_env__exit(&mirror->env);
+	mutex_destroy(&mirror->holes.lock);
 	free(mirror);
 }
 
@@ -128,33 +138,20 @@ static void prune(struct unwind_mirror *mirror)
 	mirror->dsos_in_use = mirror->machine->dsos.cnt;
 }
 
-/* Take the next event, in the order of time. Return like sample__store_chain(). */
-int unwind_mirror__process(struct unwind_mirror *mirror, union perf_event *event,
-			   const struct unwind_arrival *arrival, union perf_event *out)
+/* Take the next event of a process, which is not a sample. None may be being unwound. */
+void unwind_mirror__change(struct unwind_mirror *mirror, struct unwind_item *item)
 {
+	union perf_event *event = unwind_item__event(item);
 	struct machine *machine = mirror->machine;
 	struct perf_sample sample;
-	int ret = 0;
 
 	perf_sample__init(&sample, /*all=*/true);
-	if (!arrival->is_written && evlist__parse_sample(mirror->evlist, event, &sample)) {
-		ret = event->header.type == PERF_RECORD_SAMPLE ? -EBADMSG : 0;
-		goto out;
-	}
+	sample.time = item->time;
 	sample.cpumode = event->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	if (sample.unwind) {
-		sample.unwind->notes.wall_time = arrival->wall_time;
-		sample.unwind->notes.is_cut = arrival->is_cut;
-	}
 
 	switch (event->header.type) {
-	case PERF_RECORD_SAMPLE:
-		ret = sample__store_chain(&sample, machine, mirror->store, event, out);
-		unwind_holes__fill(&mirror->holes, &sample);
-		break;
 	case PERF_RECORD_MMAP2:
-		if (!arrival->is_written &&
-		    add_watched_map(mirror, &event->mmap2, arrival->wall_time))
+		if (!item->is_written && add_watched_map(mirror, &event->mmap2, item->wall_time))
 			break;
 		fallthrough;
 	case PERF_RECORD_MMAP:
@@ -173,9 +170,45 @@ int unwind_mirror__process(struct unwind_mirror *mirror, union perf_event *event
 
 	if (machine->dsos.cnt > 2 * mirror->dsos_in_use + SPARE_DSOS)
 		prune(mirror);
-out:
 	perf_sample__exit(&sample);
+}
+
+/* Take the next event of a process, which is a sample. Unless this fails, it is in @sample. */
+int unwind_mirror__observe(struct unwind_mirror *mirror, struct unwind_item *item,
+			   struct perf_sample *sample)
+{
+	int ret = evlist__parse_sample(mirror->evlist, unwind_item__event(item), sample);
+
+	if (!ret && sample->unwind) {
+		sample->unwind->notes.wall_time = item->wall_time;
+		sample->unwind->notes.is_cut = item->is_cut;
+	}
+
+	ret = ret ? -EBADMSG : sample__prepare_to_store(sample, mirror->machine);
+	if (ret)
+		perf_sample__exit(sample);
 	return ret;
+}
+
+/* Any thread may then call this. Return like sample__store_chain(). */
+int unwind_mirror__unwind(struct unwind_mirror *mirror, struct perf_sample *sample,
+			  struct unwind_item *item, union perf_event *out)
+{
+	int ret = sample__store_chain(sample, mirror->store, unwind_item__event(item), out);
+
+	unwind_holes__fill(&mirror->holes, sample);
+	item->begins_wait = sample->evsel == mirror->wait_event;
+	item->has_user_frames = sample__unwound(sample)->nr_frames;
+	return ret;
+}
+
+/* Take the next event in the order of time, as it is now. Append to @out what is to be written. */
+int unwind_mirror__write(struct unwind_mirror *mirror, const struct unwind_item *item,
+			 const union perf_event *event, struct strbuf *out)
+{
+	int ret = mirror->waits ? unwind_waits__take(mirror->waits, item, event, out) : 0;
+
+	return ret || item->is_written ? min(ret, 0) : strbuf_add(out, event, event->header.size);
 }
 
 /* Let go of the files that no task has. They keep their space, and their file system, in use. */

@@ -7,10 +7,13 @@
 #include <dwarf-regs.h>
 #include <linux/kernel.h>
 
+#include "cgroup.h"
 #include "event.h"
 #include "evlist.h"
 #include "evsel.h"
 #include "mmap.h"
+#include "off_cpu.h"
+#include "parse-events.h"
 #include "pmu.h"
 #include "record.h"
 #include "sample.h"
@@ -73,6 +76,35 @@ static void read_stack_top(const struct stack_dump *dump, u64 *top)
 
 		top[i] = word >> 16 && !(word >> 47) ? word : 0;
 	}
+}
+
+/* Add the event that samples each thread as it leaves the CPU. Return it, or NULL. */
+struct evsel *evlist__add_waits(struct evlist *evlist)
+{
+	struct cgroup *cgroup = evlist__first(evlist)->cgrp;
+
+	if (parse_event(evlist, "context-switches/period=1,name=" OFFCPU_EVENT "/"))
+		return NULL;
+
+	evlist__last(evlist)->cgrp = cgroup__get(cgroup);
+	return evlist__last(evlist);
+}
+
+/* Call this for that event after evlist__config(). */
+void evsel__config_waits(struct evsel *evsel, const struct record_opts *opts)
+{
+	struct perf_event_attr *attr = &evsel->core.attr;
+
+	/* A switch is in the kernel, and there must be one record of it. */
+	attr->exclude_callchain_kernel |= attr->exclude_kernel;
+	attr->exclude_kernel = 0;
+	attr->context_switch |= !opts->record_switch_events;
+
+	/* The period is the length of the wait. */
+	attr->freq = 0;
+	attr->sample_period = 1;
+	evsel__set_sample_bit(evsel, PERIOD);
+	evsel->disabled = attr->disabled && !attr->enable_on_exec;
 }
 
 /*

@@ -32,7 +32,6 @@
 #include "task-file.h"
 #include "unwind/sample/dso-file.h"
 
-#define RING_PAGES	8
 /* Beyond these limits, a file is opened when its first sample is unwound. */
 #define MAX_EVENTS	1024
 #define SPARE_DESCRIPTORS 32
@@ -266,7 +265,7 @@ static int open_events(struct evlist *evlist, const struct evsel *tracking, int 
 	struct rlimit limit;
 	struct evsel *evsel;
 
-	if (nr > MAX_EVENTS || getrlimit(RLIMIT_NOFILE, &limit) ||
+	if (!tracking->core.fd || nr > MAX_EVENTS || getrlimit(RLIMIT_NOFILE, &limit) ||
 	    last_fd + nr + SPARE_DESCRIPTORS > limit.rlim_cur)
 		return -EMFILE;
 
@@ -276,7 +275,7 @@ static int open_events(struct evlist *evlist, const struct evsel *tracking, int 
 
 	evlist__add(evlist, evsel);
 	perf_evlist__set_maps(evlist__core(evlist), cpus, threads);
-	return evlist__open(evlist) ?: evlist__do_mmap(evlist, RING_PAGES);
+	return evlist__open(evlist) ?: evlist__do_mmap(evlist, UNWIND_WATCH_PAGES);
 }
 
 /* Nobody else may have any of its files by now. */
@@ -319,7 +318,7 @@ struct unwind_watch *unwind_watch__new(struct evlist *recorded)
 		watch->evlist && watch->stop_fd >= 0 &&
 		!open_events(watch->evlist, evlist__get_tracking_event(recorded), watch->stop_fd) &&
 		evlist__add_wakeup_eventfd(watch->evlist, watch->stop_fd) >= 0 &&
-		!pthread_create(&watch->thread, NULL, work, watch);
+		!unwind_thread__start(&watch->thread, work, watch);
 	if (watch->has_thread)
 		return watch;
 

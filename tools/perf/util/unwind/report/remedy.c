@@ -54,6 +54,9 @@ static const char * const remedies[UNWIND_REASON_NR] = {
 	[UNWIND_REASON_PROBE] =
 		"Remove the return probe. Or build with -fno-omit-frame-pointer, and use\n"
 		"Linux 6.11 or later.",
+	[UNWIND_REASON_UNSEEN] =
+		"A new thread waits before it has a stack. If these were waiting when the\n"
+		"recording began, start them under perf. If events were lost, raise -m.",
 	[UNWIND_REASON_BEHIND] =
 		"Take fewer samples: lower -F, or raise -c. Without --unwind-keep=none,\n"
 		"far more dumps can wait for the unwinder.",

@@ -144,7 +144,7 @@ static int backdate_in_user(struct unwind_sample *us, const struct unwind_instan
 		chain.lbr_call = perf_sample__branch_entries(sample)[0].from;
 
 	result->done = us->arch->backdate(&us->task, at, &chain, &edit);
-	if (unwind_sample__drop_changed_files(us)) {
+	if (unwind_sample__drop_changed_files(us, /*checked=*/NULL)) {
 		result->done = UNWIND_AT_INTERRUPT;
 		edit = (struct unwind_chain_edit){};
 	}
@@ -202,7 +202,7 @@ static int add_caller(struct unwind_sample *us)
 
 	done = us->arch->add_caller(&us->task, ip, &chain, &edit);
 	nr = list_callers(&edit, ips);
-	if (!nr || unwind_sample__drop_changed_files(us))
+	if (!nr || unwind_sample__drop_changed_files(us, /*checked=*/NULL))
 		return 0;
 
 	if (us->result.done)

@@ -7,13 +7,16 @@
  */
 #include <gelf.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
+#include <time.h>
 
 #include <linux/string.h>
+#include <linux/time64.h>
 #include <linux/zalloc.h>
 
 #include "build-id.h"
@@ -27,7 +30,7 @@
 #include "symbol.h"
 #include "symbol_conf.h"
 #include "task-file.h"
-#include "unwind/sample/dso-file.h"
+#include "unwind/sample/state.h"
 #include "unwind/x86/x86.h"
 #include "vdso.h"
 
@@ -111,8 +114,11 @@ static Elf *open_debug_frame(void *map)
 	Elf *elf = if_debug_frame(task_file__elf(file->source));
 
 	/* This finds the separate debug file, if there is one. */
-	if (!elf)
+	if (!elf) {
+		unwind__lock_dsos();
 		map__load(map);
+		unwind__unlock_dsos();
+	}
 
 	mutex_lock(dso__lock(dso));
 	/* The build-id cache is outside the mount namespace, the rest inside. */
@@ -170,6 +176,10 @@ static struct unwind_validity judge_by_inode(struct dso *dso, struct task_file *
 	if (task_file__has_inode(source, id->ino, id->ino_generation)) {
 		valid.possible = task_file__written_at(source);
 		valid.certain = task_file__touched_at(source);
+
+		/* Some other clock has set that, such as a file server's. */
+		if (valid.possible / NSEC_PER_SEC > (u64)time(NULL))
+			valid.possible = 0;
 	} else if (is_on_recorded_device(dso, source, origin->host)) {
 		valid.possible = UNWIND_NEVER;
 	}
@@ -305,8 +315,17 @@ static void find_file(struct search *search)
 struct dso_file *dso__findnew_file(struct dso *dso)
 {
 	if (!dso__data(dso)->unwind_file)
-		dso__data(dso)->unwind_file = zalloc(sizeof(struct dso_file));
+		__atomic_store_n(&dso__data(dso)->unwind_file, zalloc(sizeof(struct dso_file)),
+				 __ATOMIC_RELEASE);
 	return dso__data(dso)->unwind_file;
+}
+
+/* If the search is over, its outcome. Any thread may use that without a lock. */
+struct dso_file *dso__chosen_file(struct dso *dso)
+{
+	struct dso_file *file = __atomic_load_n(&dso__data(dso)->unwind_file, __ATOMIC_ACQUIRE);
+
+	return file && file->is_chosen ? file : NULL;
 }
 
 void dso_file__delete(struct dso_file *file)
@@ -343,17 +362,23 @@ struct dso_file *map__find_unwind_file(struct map *map, const struct unwind_orig
 	if (!dso || map__mapping_type(map) != MAPPING_TYPE__DSO)
 		return NULL;
 
+	file = dso__chosen_file(dso);
+	if (file)
+		return file;
+
+	unwind__lock_dsos();
 	mutex_lock(dso__lock(dso));
 	file = dso__findnew_file(dso);
 	if (file && !file->is_chosen) {
-		/* A failure is kept too, so that the search is made once. */
-		file->is_chosen = true;
 		find_file(&(struct search){ file, dso, origin });
 		finish(file);
 		if (file->source)
 			task_file__spare_descriptor(file->source);
+		/* A failure is kept too, so that the search is made once. */
+		file->is_chosen = true;
 	}
 	mutex_unlock(dso__lock(dso));
+	unwind__unlock_dsos();
 	return file;
 }
 
@@ -362,28 +387,28 @@ struct unwind_file *map__unwind_file(struct map *map)
 {
 	struct dso_file *file = map__find_unwind_file(map, &(struct unwind_origin){});
 
-	if (!file || !file->table.elf || file->valid.possible == UNWIND_NEVER)
+	if (!file || !file->table.elf || file->is_void)
 		return NULL;
 	return &file->table;
 }
 
-/* Make @source the file of @dso, which has none yet. Return whether it can be used. */
-bool dso__set_unwind_file(struct dso *dso, struct task_file *source, bool is_certain)
+/* Make @source the file of @dso, which has none yet, if it can be used. Return it then. */
+struct dso_file *dso__set_unwind_file(struct dso *dso, struct task_file *source, bool is_certain)
 {
 	struct dso_file *file = dso__findnew_file(dso);
 
 	if (!file)
-		return false;
+		return NULL;
 
 	consider(&(struct search){ file, dso, &(struct unwind_origin){} }, source,
 		 is_certain ? PLACE_CERTAIN : PLACE_RECORDED);
 	finish(file);
-	file->is_chosen = file->table.elf;
-	if (!file->is_chosen) {
-		task_file__put(file->source);
-		*file = (struct dso_file){ .mapped = file->mapped };
-	}
-	return file->is_chosen;
+	if (file->table.elf)
+		return file;
+
+	task_file__put(file->source);
+	memset(&file->table, 0, sizeof(*file) - offsetof(struct dso_file, table));
+	return NULL;
 }
 
 /* A recording has ended. If @dso has been unwound and has no build-id, note what it was. */
@@ -399,21 +424,20 @@ void dso__add_witness(struct dso *dso)
 /* Ask this after @file has been used. If it is true, that result and the file are of no use. */
 bool dso_file__has_changed(struct dso_file *file)
 {
-	if (file->valid.possible != UNWIND_NEVER &&
-	    (task_file__has_changed(file->source) ||
-	     (file->debug_source && task_file__has_changed(file->debug_source))))
-		file->valid.possible = UNWIND_NEVER;
-	return file->valid.possible == UNWIND_NEVER;
+	if (!file->is_void && (task_file__has_changed(file->source) ||
+			       (file->debug_source && task_file__has_changed(file->debug_source))))
+		file->is_void = true;
+	return file->is_void;
 }
 
 /* If a chain stops at @map for want of its file, say so, once. */
 void map__warn_no_unwind_file(struct map *map, bool has_changed)
 {
 	struct dso *dso = map ? map__dso(map) : NULL;
-	struct dso_file *file = dso ? dso__data(dso)->unwind_file : NULL;
+	struct dso_file *file = dso ? dso__chosen_file(dso) : NULL;
 	const char *problem;
 
-	if (!file || file->has_warned || (!file->problem && !has_changed))
+	if (!file || (!file->problem && !has_changed) || atomic_exchange(&file->has_warned, true))
 		return;
 
 	/* Without a build-id it need not be ELF: JITs map plain files, too. */
@@ -423,5 +447,4 @@ void map__warn_no_unwind_file(struct map *map, bool has_changed)
 			   dso__has_build_id(dso) ? "" : " If it is the same, pass --symfs /.");
 	else
 		pr_debug("unwind: %s %s\n", dso__long_name(dso), problem);
-	file->has_warned = true;
 }

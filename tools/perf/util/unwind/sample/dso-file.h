@@ -34,13 +34,14 @@ enum unwind_match {
 /* The file that a DSO stood for when it was recorded. */
 struct dso_file {
 	struct task_file	*mapped;	/* while recording, the file as it was mapped */
-	bool			is_chosen;	/* the search is over, and this is its outcome */
+	_Atomic bool		is_chosen;	/* the search is over, and this is its outcome */
 	struct unwind_file	table;		/* all zeroes if there is no file */
 	const char		*path;
 	const char		*problem;	/* why there is none */
 	bool			exists;		/* there is some file, of whatever use */
 	bool			is_not_elf;	/* that file is of another format */
-	bool			has_warned;	/* the user knows that chains stop here */
+	_Atomic bool		has_warned;	/* the user knows that chains stop here */
+	_Atomic bool		is_void;	/* it has changed since it was chosen */
 	struct task_file	*source;
 	struct task_file	*debug_source;	/* another with its .debug_frame, or NULL */
 	struct unwind_validity	valid;		/* for which samples @source is right */
@@ -56,7 +57,7 @@ static inline enum unwind_match dso_file__match(const struct dso_file *file,
 {
 	u64 time = origin->wall_time ?: UNWIND_NEVER - 1;
 
-	if (time < file->valid.possible)
+	if (time < file->valid.possible || file->is_void)
 		return UNWIND_MATCH_NONE;
 	return time < file->valid.certain ? UNWIND_MATCH_POSSIBLE : UNWIND_MATCH_CERTAIN;
 }
@@ -66,6 +67,7 @@ u64 unwind_witness__since(struct task_file *file, u64 ino, u64 time);
 
 #ifdef HAVE_DWARF_UNWIND_SUPPORT
 struct dso_file *dso__findnew_file(struct dso *dso);
+struct dso_file *dso__chosen_file(struct dso *dso);
 void dso_file__delete(struct dso_file *file);
 
 struct dso_file *map__find_unwind_file(struct map *map, const struct unwind_origin *origin);
@@ -74,7 +76,7 @@ bool dso_file__has_changed(struct dso_file *file);
 void map__warn_no_unwind_file(struct map *map, bool has_changed);
 void dso__add_witness(struct dso *dso);
 bool dso__has_build_id_of(const struct dso *dso, struct task_file *file);
-bool dso__set_unwind_file(struct dso *dso, struct task_file *source, bool is_certain);
+struct dso_file *dso__set_unwind_file(struct dso *dso, struct task_file *source, bool is_certain);
 bool unwind_elf__prepare(struct task_file *file);
 void dso__set_mapped_file(struct dso *dso, struct task_file *mapped);
 void thread__pin_file(struct thread *thread, struct map *map);

@@ -22,6 +22,9 @@ static void set_default_styles(void)
 {
 	int i = 0;
 
+	if (symbol_conf.unwind_style[0] != UNWIND_STYLE_UNKNOWN)
+		return;
+
 	styles_are_default = true;
 	if (IS_BUILTIN(HAVE_LIBDW_SUPPORT))
 		symbol_conf.unwind_style[i++] = UNWIND_STYLE_LIBDW;
@@ -39,6 +42,15 @@ static void set_default_styles(void)
 static bool may_fall_back(u16 e_machine)
 {
 	return !styles_are_default || e_machine == EM_ARM;
+}
+
+/* libdwfl and libunwind keep state with the process, which no two threads can share. */
+bool unwind_sample__needs_library(const struct unwind_sample *us)
+{
+	set_default_styles();
+	return !us->arch || symbol_conf.unwind_style[0] != UNWIND_STYLE_LIBDW ||
+	       (symbol_conf.unwind_style[1] != UNWIND_STYLE_UNKNOWN &&
+		may_fall_back(us->e_machine));
 }
 
 /*
@@ -198,9 +210,7 @@ static int run_styles(struct unwind_sample *us, u64 ip, int max_stack)
 {
 	int ret = 0;
 
-	if (symbol_conf.unwind_style[0] == UNWIND_STYLE_UNKNOWN)
-		set_default_styles();
-
+	set_default_styles();
 	for (size_t i = 0; i < ARRAY_SIZE(symbol_conf.unwind_style); i++) {
 		struct unwind_chain other = us->chain;
 
@@ -261,6 +271,7 @@ int unwind_sample__walk_dump(struct unwind_sample *us, int max_stack)
 		zfree(&us->chain.frames);
 		us->chain = (struct unwind_chain){};
 		ret = run_styles(us, ip, max_stack);
-	} while (!ret && unwind_sample__drop_changed_files(us));
+	} while (!ret && !us->checks_later &&
+		 unwind_sample__drop_changed_files(us, /*checked=*/NULL));
 	return ret;
 }

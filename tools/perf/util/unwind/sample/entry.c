@@ -123,6 +123,46 @@ int sample__observe(struct perf_sample *sample, struct machine *machine)
 	return ret;
 }
 
+/*
+ * Observe @sample, and do all else that has to be done in order. Any thread can then unwind
+ * it, as long as its process gets no map and loses no thread. Return 0 or -ENOMEM.
+ */
+int sample__detach(struct perf_sample *sample, struct thread *thread)
+{
+	struct unwind_sample *us;
+
+	if (!thread__findnew_process(thread) || (!is_observed(sample) && observe(sample, thread)))
+		return -ENOMEM;
+
+	us = sample->unwind;
+	us->is_detached = true;
+	if (us->max_stack)
+		return 0;
+	if (unwind_sample__needs_library(us))
+		return find_result(us, UNWIND_MAX_FRAMES);
+
+	us->memory = NULL;
+	us->checks_later = true;
+	return 0;
+}
+
+/*
+ * The result for a detached sample counts only once this has confirmed it. It takes a system
+ * call for each file, unless @checked, which may be NULL, has that. So first unwind several
+ * samples. If it returns false, unwind the sample again, which needs no confirmation.
+ */
+bool sample__confirm(struct perf_sample *sample, struct unwind_checked *checked)
+{
+	struct unwind_sample *us = sample->unwind;
+
+	if (!us || !us->checks_later || !unwind_sample__drop_changed_files(us, checked))
+		return true;
+
+	us->checks_later = false;
+	us->max_stack = 0;
+	return false;
+}
+
 static void cut(struct unwind_sample *us, int max_stack)
 {
 	struct unwind_result *result = &us->result;
@@ -218,7 +258,7 @@ int unwind__get_entries(unwind_entry_cb_t cb, void *arg, struct thread *thread,
 	us.result.frames = us.chain.frames;
 	us.result.nr_frames = us.chain.nr;
 	if (!ret)
-		ret = unwind_result__deliver(&us.result, thread, cb, arg);
+		ret = unwind_result__deliver(&us.result, thread, /*symbols=*/true, cb, arg);
 	unwind_sample__exit(&us);
 	return ret;
 }

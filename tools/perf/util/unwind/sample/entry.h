@@ -12,6 +12,7 @@
 
 #include "unwind/sample/result.h"
 
+struct dso_file;
 struct evsel;
 struct machine;
 struct option;
@@ -21,7 +22,15 @@ union perf_event;
 /* The largest dump holds no more frames than this, as each is 16 bytes or more. */
 #define UNWIND_MAX_FRAMES	4096
 
+/* The files that have been looked at since some samples were unwound. It starts as zeroes. */
+struct unwind_checked {
+	size_t			nr;
+	const struct dso_file	*files[16];
+};
+
 int sample__observe(struct perf_sample *sample, struct machine *machine);
+int sample__detach(struct perf_sample *sample, struct thread *thread);
+bool sample__confirm(struct perf_sample *sample, struct unwind_checked *checked);
 const struct unwind_result *sample__unwind(struct perf_sample *sample, struct thread *thread,
 					   int max_stack);
 
@@ -43,14 +52,15 @@ enum unwind_keep {
 struct unwind_store {
 	enum unwind_keep	keep;
 	/* How many samples have kept their dumps so far. */
-	u64			nr_kept;
+	_Atomic u64		nr_kept;
 };
 
 int unwind__keep_option(const struct option *opt, const char *arg, int unset);
 
 int evsel__store_chains(struct evsel *evsel, bool keep_regs);
-int sample__store_chain(struct perf_sample *sample, struct machine *machine,
-			struct unwind_store *store, const union perf_event *event,
-			union perf_event *out);
+int sample__note_fp_chain(struct perf_sample *sample);
+int sample__prepare_to_store(struct perf_sample *sample, struct machine *machine);
+int sample__store_chain(struct perf_sample *sample, struct unwind_store *store,
+			const union perf_event *event, union perf_event *out);
 
 #endif /* __PERF_UNWIND_ENTRY_H */

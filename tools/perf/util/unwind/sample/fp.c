@@ -22,8 +22,10 @@ const char *unwind_frame__name(const struct unwind_frame *frame, u64 offset)
 	struct map *map = unwind_frame__map(frame);
 	struct symbol *sym = NULL;
 
+	unwind__lock_dsos();
 	if (map)
 		sym = map__find_symbol(map, map__map_ip(map, frame->ip + offset));
+	unwind__unlock_dsos();
 	return sym ? sym->name : "";
 }
 

@@ -146,32 +146,44 @@ void dso__set_mapped_file(struct dso *dso, struct task_file *mapped)
 		file->mapped = task_file__get(mapped);
 }
 
-/* If @thread is running now, give @map the file that it has, wherever that is by now. */
-void thread__pin_file(struct thread *thread, struct map *map)
+static void pin_file(struct thread *thread, struct map *map)
 {
 	struct dso *dso = map__dso(map);
 	struct task_mapping mapping = {
 		thread__pid(thread), map__start(map), map__end(map), dso__long_name(dso)
 	};
-	const struct dso_file *known = dso__data(dso)->unwind_file;
+	struct dso_file *known = dso__data(dso)->unwind_file;
 	struct task_file *file = known ? known->mapped : NULL;
 	bool is_certain;
-
-	if ((known && known->is_chosen) ||
-	    !machine__is_recording(maps__machine(thread__maps(thread))) ||
-	    map__mapping_type(map) != MAPPING_TYPE__DSO || dso__is_vdso(dso))
-		return;
 
 	is_certain = file && (!dso__has_build_id(dso) || dso__has_build_id_of(dso, file));
 	file = is_certain ? task_file__get(file) :
 			    task_file__open_mapped(&mapping, is_file_of_dso, dso);
+	known = file ? dso__set_unwind_file(dso, file, is_certain) : NULL;
 
 	/* perf report will want its symbols. */
-	if (file && dso__set_unwind_file(dso, file, is_certain) && dso__has_build_id(dso))
+	if (known && dso__has_build_id(dso))
 		build_id_cache__add_as(dso__bid(dso), file, mapping.name);
 	if (file && !is_certain)
 		task_file__spare_descriptor(file);
+	if (known)
+		known->is_chosen = true;
 	task_file__put(file);
+}
+
+/* If @thread is running now, give @map the file that it has, wherever that is by now. */
+void thread__pin_file(struct thread *thread, struct map *map)
+{
+	struct dso *dso = map__dso(map);
+
+	if (dso__chosen_file(dso) || !machine__is_recording(maps__machine(thread__maps(thread))) ||
+	    map__mapping_type(map) != MAPPING_TYPE__DSO || dso__is_vdso(dso))
+		return;
+
+	unwind__lock_dsos();
+	if (!dso__chosen_file(dso))
+		pin_file(thread, map);
+	unwind__unlock_dsos();
 }
 
 /* @dso is about to go. If its file has been written over, so has a link in the cache. */

@@ -185,7 +185,9 @@ struct symbol *unwind_sample__kernel_symbol(const struct unwind_sample *us, u64 
 	struct symbol *sym;
 
 	addr_location__init(&al);
+	unwind__lock_dsos();
 	sym = thread__find_symbol(us->thread, PERF_RECORD_MISC_KERNEL, ip, &al);
+	unwind__unlock_dsos();
 	*at_start = sym && al.addr == sym->start;
 	addr_location__exit(&al);
 	return sym;

@@ -3,6 +3,7 @@
 #include "unwind/sample/state.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -22,18 +23,32 @@
 
 #define PAGEMAP_PRESENT	BIT_ULL(63)
 
-struct unwind_process {
-	bool			knows_runtimes;
-	u8			runtimes;
+/* In the mask of runtimes, this says that they have been looked for. */
+#define RUNTIMES_KNOWN	BIT(31)
+
+/* What one of perf's threads has read of a process. */
+struct process_memory {
+	struct process_memory	*next;
+	pthread_t		reader;
 	/* The thread of the last sample, which may have gone by now, and its leader. */
 	pid_t			tid, pid;
 	struct unwind_memory	memory;
 };
 
+struct unwind_process {
+	_Atomic unsigned int runtimes;
+	struct process_memory *_Atomic memories;
+};
+
 void unwind_process__delete(struct unwind_process *process)
 {
-	if (process)
-		unwind_memory__exit(&process->memory);
+	while (process && process->memories) {
+		struct process_memory *first = process->memories;
+
+		process->memories = first->next;
+		unwind_memory__exit(&first->memory);
+		free(first);
+	}
 	free(process);
 }
 
@@ -46,10 +61,10 @@ static bool has_code_of_file(struct map *map)
 void unwind_process__add_map(struct unwind_process *process, struct map *map)
 {
 	if (process && has_code_of_file(map))
-		process->knows_runtimes = false;
+		process->runtimes = 0;
 }
 
-static struct unwind_process *thread__findnew_process(struct thread *thread)
+struct unwind_process *thread__findnew_process(struct thread *thread)
 {
 	struct maps *maps = thread__maps(thread);
 
@@ -58,17 +73,23 @@ static struct unwind_process *thread__findnew_process(struct thread *thread)
 	return maps__unwind(maps);
 }
 
-static int add_runtimes(struct map *map, void *thread)
+struct runtimes {
+	struct thread	*thread;
+	unsigned int	mask;
+};
+
+static int add_runtimes(struct map *map, void *arg)
 {
+	struct runtimes *found = arg;
 	struct unwind_file *file;
 
 	if (!has_code_of_file(map))
 		return 0;
 
-	thread__pin_file(thread, map);
+	thread__pin_file(found->thread, map);
 	file = map__unwind_file(map);
 	if (file)
-		maps__unwind(thread__maps(thread))->runtimes |= unwind_file__runtimes(file);
+		found->mask |= unwind_file__runtimes(file);
 	return 0;
 }
 
@@ -76,13 +97,13 @@ static int add_runtimes(struct map *map, void *thread)
 unsigned int thread__runtimes(struct thread *thread)
 {
 	struct unwind_process *process = thread__findnew_process(thread);
+	struct runtimes found = { thread, RUNTIMES_KNOWN };
 
-	if (process && !process->knows_runtimes) {
-		process->knows_runtimes = true;
-		process->runtimes = 0;
-		maps__for_each_map(thread__maps(thread), add_runtimes, thread);
+	if (process && !process->runtimes) {
+		maps__for_each_map(thread__maps(thread), add_runtimes, &found);
+		process->runtimes = found.mask;
 	}
-	return process ? process->runtimes : 0;
+	return process ? process->runtimes & ~RUNTIMES_KNOWN : 0;
 }
 
 struct exporters {
@@ -145,29 +166,52 @@ static size_t read_task(pid_t tid, u64 addr, void *bytes, size_t size, bool agai
 static size_t read_memory(struct unwind_memory *memory, u64 addr, void *bytes, size_t size,
 			  bool again)
 {
-	struct unwind_process *process = container_of(memory, struct unwind_process, memory);
-	size_t done = read_task(process->tid, addr, bytes, size, again);
+	struct process_memory *own = container_of(memory, struct process_memory, memory);
+	size_t done = read_task(own->tid, addr, bytes, size, again);
 
-	if (!done && process->pid != process->tid)
-		done = read_task(process->pid, addr, bytes, size, again);
+	if (!done && own->pid != own->tid)
+		done = read_task(own->pid, addr, bytes, size, again);
 	return done;
 }
 
-/* The memory of @thread, which is running now, for a sample that is not after @wall_time. */
+static struct process_memory *findnew_own_memory(struct unwind_process *process)
+{
+	struct process_memory *own;
+
+	for (own = process->memories; own; own = own->next) {
+		if (pthread_equal(own->reader, pthread_self()))
+			return own;
+	}
+
+	own = zalloc(sizeof(*own));
+	if (!own)
+		return NULL;
+
+	own->reader = pthread_self();
+	own->memory.read = read_memory;
+	while (!atomic_compare_exchange_weak(&process->memories, &own->next, own))
+		;
+	return own;
+}
+
+/*
+ * The memory of @thread, which is running now, for a sample that is not after @wall_time.
+ * Only the calling thread may use it.
+ */
 struct unwind_file *thread__unwind_memory(struct thread *thread, const struct unwind_arch *arch,
 					  u64 wall_time)
 {
 	struct unwind_process *process = thread__findnew_process(thread);
+	struct process_memory *own = process && wall_time ? findnew_own_memory(process) : NULL;
 	struct timespec now;
 
-	if (!process || !wall_time)
+	if (!own)
 		return NULL;
 
-	process->tid = thread__tid(thread);
-	process->pid = thread__pid(thread);
-	process->memory.read = read_memory;
+	own->tid = thread__tid(thread);
+	own->pid = thread__pid(thread);
 	clock_gettime(CLOCK_REALTIME, &now);
-	unwind_memory__begin(&process->memory, arch, wall_time,
+	unwind_memory__begin(&own->memory, arch, wall_time,
 			     now.tv_sec * NSEC_PER_SEC + now.tv_nsec);
-	return &process->memory.file;
+	return &own->memory.file;
 }

@@ -41,6 +41,7 @@ const char *unwind_reason__name(enum unwind_reason reason)
 		[UNWIND_REASON_BEHIND]		= "unwinder behind",
 		[UNWIND_REASON_GAP]		= "frames may be missing",
 		[UNWIND_REASON_PROBE]		= "uprobe",
+		[UNWIND_REASON_UNSEEN]		= "start of wait not seen",
 	};
 
 	return names[reason];
@@ -115,8 +116,8 @@ static int deliver_end(const struct unwind_result *result, struct thread *thread
 	return deliver_mark(result->reason, thread, cb, arg);
 }
 
-/* Call @cb for the user frames with their symbols, in the order that the user has chosen. */
-int unwind_result__deliver(const struct unwind_result *result, struct thread *thread,
+/* Call @cb for the user frames, with or without @symbols, in the order that the user has chosen. */
+int unwind_result__deliver(const struct unwind_result *result, struct thread *thread, bool symbols,
 			   unwind_entry_cb_t cb, void *arg)
 {
 	bool leaf_first = callchain_param.order == ORDER_CALLEE;
@@ -134,7 +135,7 @@ int unwind_result__deliver(const struct unwind_result *result, struct thread *th
 		};
 		u64 addr = 0;
 
-		if (entry.ms.map) {
+		if (entry.ms.map && symbols) {
 			addr = map__map_ip(entry.ms.map, frame->ip);
 			entry.ms.sym = map__find_symbol(entry.ms.map, addr);
 		}

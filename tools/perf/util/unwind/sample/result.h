@@ -40,6 +40,8 @@ enum unwind_reason {
 	/* The chain reaches its root, but some step is not proved. */
 	UNWIND_REASON_GAP,
 	UNWIND_REASON_PROBE,
+	/* The sample is of a wait, and there was none when that began. */
+	UNWIND_REASON_UNSEEN,
 	UNWIND_REASON_NR,
 };
 
@@ -91,7 +93,7 @@ const char *unwind_reason__name(enum unwind_reason reason);
 int unwind_gap__deliver(struct thread *thread, unwind_entry_cb_t cb, void *arg);
 const char *unwind_result__instant(const struct unwind_result *result);
 int unwind_result__fprintf(const struct unwind_result *result, struct thread *thread, FILE *fp);
-int unwind_result__deliver(const struct unwind_result *result, struct thread *thread,
+int unwind_result__deliver(const struct unwind_result *result, struct thread *thread, bool symbols,
 			   unwind_entry_cb_t cb, void *arg);
 
 #endif /* __PERF_UNWIND_RESULT_H */

@@ -133,15 +133,27 @@ static bool find_code(struct unwind_task *task, u64 ip, struct unwind_code *code
 	return true;
 }
 
+static bool has_changed(struct dso_file *file, struct unwind_checked *checked)
+{
+	for (size_t i = 0; checked && i < checked->nr; i++) {
+		if (checked->files[i] == file)
+			return file->is_void;
+	}
+
+	if (checked && checked->nr < ARRAY_SIZE(checked->files))
+		checked->files[checked->nr++] = file;
+	return dso_file__has_changed(file);
+}
+
 /* Has a file changed under the unwinder? Then what it has found is void, and it does without. */
-bool unwind_sample__drop_changed_files(struct unwind_sample *us)
+bool unwind_sample__drop_changed_files(struct unwind_sample *us, struct unwind_checked *checked)
 {
 	bool any = false;
 
 	for (int i = 0; i < us->nr_maps; i++) {
 		struct space_map *used = &us->maps[i];
 
-		if (used->file && dso_file__has_changed(used->file)) {
+		if (used->file && has_changed(used->file, checked)) {
 			used->file = NULL;
 			used->match = UNWIND_MATCH_NONE;
 			any = true;

@@ -4,6 +4,7 @@
 
 /* The stages that entry.c takes a sample through, by the file that each is in. */
 
+#include "unwind/sample/entry.h"
 #include "unwind/sample/state.h"
 
 /* space.c */
@@ -13,7 +14,7 @@
 
 void unwind_sample__bind(struct unwind_sample *us, struct perf_sample *sample,
 			 struct thread *thread);
-bool unwind_sample__drop_changed_files(struct unwind_sample *us);
+bool unwind_sample__drop_changed_files(struct unwind_sample *us, struct unwind_checked *checked);
 void unwind_sample__end_at_read(struct unwind_sample *us, u64 addr);
 void unwind_sample__find_beyond(struct unwind_sample *us, u64 fp);
 
@@ -66,6 +67,7 @@ int unwind_sample__load(struct unwind_sample *us, int max_stack);
 /* dump.c */
 void unwind_sample__credit_skid(struct unwind_sample *us, const struct unwind_instants *at,
 				struct unwind_skid *skid);
+bool unwind_sample__needs_library(const struct unwind_sample *us);
 int unwind_sample__walk_dump(struct unwind_sample *us, int max_stack);
 
 /*

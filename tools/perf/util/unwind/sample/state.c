@@ -8,6 +8,22 @@
 #include "map.h"
 #include "thread.h"
 
+static pthread_mutex_t dsos_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/*
+ * Few samples need to have a file found or a symbol looked up, and much of the code for that
+ * expects one thread. This lock comes after that of a table, and before that of a DSO.
+ */
+void unwind__lock_dsos(void)
+{
+	pthread_mutex_lock(&dsos_lock);
+}
+
+void unwind__unlock_dsos(void)
+{
+	pthread_mutex_unlock(&dsos_lock);
+}
+
 struct unwind_thread *thread__findnew_unwind(struct thread *thread)
 {
 	if (!thread__unwind(thread))

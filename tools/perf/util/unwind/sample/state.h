@@ -92,6 +92,7 @@ struct unwind_sample {
 	u32			e_flags;
 	const struct unwind_arch *arch;		/* NULL unless perf unwinds that by itself */
 	bool			is_precise;	/* the IP is from the hardware's record */
+	bool			is_detached;	/* see sample__detach() */
 	struct unwind_evidence	known;		/* from all samples up to this one */
 
 	struct unwind_task	task;		/* the owner of any code is a struct map */
@@ -111,6 +112,7 @@ struct unwind_sample {
 	struct unwind_file	*memory;	/* once generated code has been read */
 	bool			ignores_memory;
 
+	bool			checks_later;	/* whether its files have changed */
 	bool			best_effort;	/* do not report errors */
 	struct unwind_chain	chain;
 	int			max_stack;	/* that of @result, or 0 before there is one */
@@ -128,6 +130,8 @@ static inline struct map *unwind_frame__map(const struct unwind_frame *frame)
 	typeof(owner) __owner = (owner);				\
 	__owner->unwind ?: (__owner->unwind = calloc(1, sizeof(*__owner->unwind))); })
 
+void unwind__lock_dsos(void);
+void unwind__unlock_dsos(void);
 struct unwind_thread *thread__findnew_unwind(struct thread *thread);
 void unwind_sample__exit(struct unwind_sample *us);
 void unwind_sample__delete(struct unwind_sample *us);
@@ -136,6 +140,7 @@ bool machine__is_recording(const struct machine *machine);
 /* process.c */
 struct unwind_process;
 
+struct unwind_process *thread__findnew_process(struct thread *thread);
 void unwind_process__delete(struct unwind_process *process);
 void unwind_process__add_map(struct unwind_process *process, struct map *map);
 unsigned int thread__runtimes(struct thread *thread);

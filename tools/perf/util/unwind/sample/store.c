@@ -8,6 +8,7 @@
 
 #include <linux/bitfield.h>
 #include <linux/kernel.h>
+#include <linux/zalloc.h>
 #include <subcmd/parse-options.h>
 
 #include "debug.h"
@@ -59,15 +60,15 @@ int evsel__store_chains(struct evsel *evsel, bool keep_regs)
 static bool keeps_dump(const struct perf_sample *sample, enum unwind_reason reason,
 		       enum unwind_keep keep)
 {
-	const struct unwind_chain *chain = &sample->unwind->chain;
+	const struct unwind_sample *us = sample->unwind;
 
 	if (!sample->user_stack.size || !sample->user_regs || !sample->user_regs->regs ||
 	    keep == UNWIND_KEEP_NONE)
 		return false;
 
 	/* Without the generated code, unwinding it again would give less. */
-	for (int i = 0; i < chain->nr - 1; i++) {
-		if (chain->frames[i].code.file && chain->frames[i].code.file->memory)
+	for (int i = 0; us->memory && i < us->chain.nr - 1; i++) {
+		if (us->chain.frames[i].code.file == us->memory)
 			return false;
 	}
 
@@ -189,49 +190,66 @@ static struct thread *find_thread(const struct perf_sample *sample, struct machi
 	return NULL;
 }
 
-/*
- * Unwind @sample, which is parsed from @event. Return 1 if @out, which has room for any
- * event, is to be written in its place, 0 if it stays as it is, or a negative error.
- */
-int sample__store_chain(struct perf_sample *sample, struct machine *machine,
-			struct unwind_store *store, const union perf_event *event,
-			union perf_event *out)
+/* The kernel has been asked for its own user chain. Make that a note. Return 0 or -ENOMEM. */
+int sample__note_fp_chain(struct perf_sample *sample)
+{
+	struct unwind_notes *notes = &sample->unwind->notes;
+	const struct ip_callchain *both = notes->chain_field;
+	u64 first = min(ip_callchain__kernel_entries(both) + 1, both->nr);
+
+	notes->fp_chain = both->ips + first;
+	notes->nr_fp_chain = both->nr - first;
+	return perf_sample__drop_user_chain(sample);
+}
+
+/* Call this for each sample that is to be stored, in order. Return 0 or -ENOMEM. */
+int sample__prepare_to_store(struct perf_sample *sample, struct machine *machine)
 {
 	unsigned int rewrite = evsel__rewrite(sample->evsel);
+	struct thread *thread;
+	int ret;
+
+	if ((rewrite & REWRITE_FP_CHAIN) && sample__note_fp_chain(sample))
+		return -ENOMEM;
+	if (!(rewrite & REWRITE_FRAMES) || sample->unwind->notes.is_stored)
+		return 0;
+
+	thread = find_thread(sample, machine);
+	ret = thread ? sample__detach(sample, thread) : 0;
+	thread__put(thread);
+	return ret;
+}
+
+/*
+ * Unwind @sample, which is parsed from @event and prepared. Return 1 if @out, which has room
+ * for any event, is to be written in its place, 0 if it stays as it is, or a negative error.
+ */
+int sample__store_chain(struct perf_sample *sample, struct unwind_store *store,
+			const union perf_event *event, union perf_event *out)
+{
+	unsigned int rewrite = evsel__rewrite(sample->evsel);
+	struct unwind_sample *us = sample->unwind;
 	const struct unwind_result *result;
-	struct thread *thread = NULL;
 	struct sample_edit edit = {};
-	struct unwind_notes *notes;
+	int ret;
 
 	if (!rewrite)
 		return 0;
 
-	/* The kernel has been asked for its own user chain, which is only a note. */
-	notes = &sample->unwind->notes;
-	if (rewrite & REWRITE_FP_CHAIN) {
-		const struct ip_callchain *both = notes->chain_field;
-		u64 first = min(ip_callchain__kernel_entries(both) + 1, both->nr);
+	if (us->notes.is_stored) {
+		note_stored(&edit, us->notes.stored);
+		sample_edit__note(&edit, UNWIND_NOTE_GAPS, us->notes.gaps, us->notes.nr_gap_words);
+	} else if (us->is_detached) {
+		result = sample__unwind(sample, us->thread, UNWIND_MAX_FRAMES);
+		ret = result ? write_unwound(sample, result, store, event, out) : -ENOMEM;
 
-		notes->fp_chain = both->ips + first;
-		notes->nr_fp_chain = both->nr - first;
-		if (perf_sample__drop_user_chain(sample))
-			return -ENOMEM;
+		/* There is room for the deepest chain, which the next sample can use. */
+		zfree(&us->chain.frames);
+		us->max_stack = 0;
+		return ret ?: 1;
 	}
 
-	if (notes->is_stored) {
-		note_stored(&edit, notes->stored);
-		sample_edit__note(&edit, UNWIND_NOTE_GAPS, notes->gaps, notes->nr_gap_words);
-	} else if (rewrite & REWRITE_FRAMES) {
-		thread = find_thread(sample, machine);
-	}
-
-	if (!thread) {
-		edit.ips = sample->callchain->ips;
-		edit.nr_ips = sample->callchain->nr;
-		return sample_edit__write(&edit, sample, event, out) ?: 1;
-	}
-
-	result = sample__unwind(sample, thread, UNWIND_MAX_FRAMES);
-	thread__put(thread);
-	return !result ? -ENOMEM : write_unwound(sample, result, store, event, out) ?: 1;
+	edit.ips = sample->callchain->ips;
+	edit.nr_ips = sample->callchain->nr;
+	return sample_edit__write(&edit, sample, event, out) ?: 1;
 }

@@ -31,11 +31,16 @@ unsigned long unwind_memo__add(struct unwind_memo *memo, u64 a, u64 b, unsigned 
 const void *unwind_memo__add_copy(struct unwind_memo *memo, u64 a, u64 b, const void *data,
 				  size_t size);
 
+static inline size_t memo_table__start(const struct memo_table *table, u64 a, u64 b)
+{
+	return (a + b * GOLDEN_RATIO_64) * GOLDEN_RATIO_64 >> (64 - table->bits);
+}
+
 /* Find the slot that has the key, or else the empty one where it belongs. */
 static inline struct memo_slot *memo_table__probe(struct memo_table *table, u64 a, u64 b,
 						  unsigned long *filled)
 {
-	for (size_t i = (a + b * GOLDEN_RATIO_64) * GOLDEN_RATIO_64 >> (64 - table->bits);; i++) {
+	for (size_t i = memo_table__start(table, a, b);; i++) {
 		struct memo_slot *slot = &table->slots[i & ((1UL << table->bits) - 1)];
 
 		*filled = __atomic_load_n(&slot->filled, __ATOMIC_ACQUIRE);
@@ -54,6 +59,15 @@ static inline bool unwind_memo__find(const struct unwind_memo *memo, u64 a, u64 
 		memo_table__probe(table, a, b, &filled);
 	*val = filled - 1;
 	return filled;
+}
+
+/* The key will be asked for soon. A large program's tables do not stay in the CPU's cache. */
+static inline void unwind_memo__prefetch(const struct unwind_memo *memo, u64 a, u64 b)
+{
+	struct memo_table *table = __atomic_load_n(&memo->table, __ATOMIC_ACQUIRE);
+
+	if (table)
+		__builtin_prefetch(&table->slots[memo_table__start(table, a, b)]);
 }
 
 #endif /* __PERF_UNWIND_MEMO_H */

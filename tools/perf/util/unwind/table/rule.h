@@ -87,6 +87,15 @@ static inline const struct unwind_rule *unwind_code__cfi(const struct unwind_cod
 	return unwind_code__rule(code, /*is_call=*/false, UNWIND_FROM_CFI);
 }
 
+/* The next step will probably be out of the call at @code. */
+static inline void unwind_code__expect_step(const struct unwind_code *code)
+{
+	if (code->file) {
+		unwind_memo__prefetch(&code->file->rules, code->addr, UNWIND_FROM_TABLE << 1 | 1);
+		unwind_memo__prefetch(&code->file->facts, code->addr, UNWIND_FACT_FUNCTION);
+	}
+}
+
 /* For use in sources. */
 void unwind_rule__init(struct unwind_rule *rule, const struct unwind_arch *arch,
 		       enum unwind_from from, u8 base, s64 offset);

@@ -105,6 +105,7 @@ enum unwind_link unwind_cursor__link(const struct unwind_cursor *c, struct unwin
 	if (!pc.known || !c->task->find_code(c->task, pc.val - 1, &caller.code))
 		return UNWIND_LINK_NO;
 
+	unwind_code__expect_step(&caller.code);
 	link = unwind_code__link(&caller.code, unwind_cursor__code(c));
 	if (!link && (unwind_frame__is_trampoline(&caller) ||
 		      unwind_source__trampoline(&caller.code, /*is_call=*/true)))

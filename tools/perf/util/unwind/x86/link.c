@@ -194,15 +194,26 @@ enum unwind_link unwind_x86__link_in(struct unwind_task *task, const struct unwi
 				     const struct unwind_code *callee)
 {
 	struct x86_insn call;
+	unsigned long link;
 	struct search s;
-	u64 start;
+	u64 start, key;
+	bool is_kept;
 
 	if (!unwind_x86__call_before(caller->file, caller->addr + 1, &call, &start))
 		return UNWIND_LINK_NO;
 
+	/* Many calls have one target, and it can take much decoding to see where that jumps. */
+	key = callee->file ? (u64)callee->file->id << 32 | (u32)callee->addr : 0;
+	is_kept = !task && call.target && !caller->file->memory;
+	if (is_kept && unwind_memo__find(&caller->file->links, ~call.target, key, &link))
+		return link;
+
 	search__init(&s, callee);
 	s.task = task;
-	return follow(&s, *caller, &call);
+	link = follow(&s, *caller, &call);
+	if (is_kept)
+		unwind_memo__add(&caller->file->links, ~call.target, key, link);
+	return link;
 }
 
 enum unwind_link unwind_x86__link(const struct unwind_code *caller,
