@@ -74,7 +74,8 @@ bench-runtimes: python
 
 # By file, so that 'sudo make install' does not build again in root's cache.
 build/perf: $(wildcard patches/perf/*) $(shell find tools/perf -type f) \
-		packaging/check-workload.c scripts/precise/build/shipped.py
+		packaging/check-workload.c packaging/flamegraph.html scripts/precise/build/viewer.py \
+		scripts/precise/build/shipped.py
 	@$(MAKE) --no-print-directory perf
 
 build/precise_regs: $(wildcard tools/testing/selftests/perf_events/*)

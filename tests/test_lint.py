@@ -12,14 +12,15 @@ from precise.queue import series
 from project import CHECKPATCH, checkpatch, clean
 
 PACKAGES = ["host", "queue", "build", "lab", "oracle", "bench"]
+PERF_SCRIPTS = "tools/perf/scripts/python"
 
 
 def test_flake8():
-    clean(sys.executable, "-m", "flake8", "scripts", "tests", "lab/run")
+    clean(sys.executable, "-m", "flake8", "scripts", "tests", "lab/run", PERF_SCRIPTS)
 
 
 def test_mypy():
-    clean(sys.executable, "-m", "mypy", "scripts/precise", "lab/run")
+    clean(sys.executable, "-m", "mypy", "scripts/precise", "lab/run", PERF_SCRIPTS)
 
 
 def test_each_package_imports_only_earlier_ones():

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..host import cache, sources
 from ..host.system import JOBS, Error, need, need_32_bit, output, step
 from ..queue import series
-from . import perf, programs
+from . import perf, programs, viewer
 
 PACKAGES = (*perf.PACKAGES, "g++", "libslang2-dev", "python3-dev", "python3-setuptools",
             "libperl-dev", "libnuma-dev", "libdebuginfod-dev", "libbabeltrace2-dev",
@@ -61,6 +61,7 @@ def build(stock: bool = False) -> Path:
     need_32_bit()
     origin = sources.source("7.3")
     patches, files = ([], {}) if stock else (series.patches("perf"), perf.working_copy())
+    page = viewer.template()
 
     def make(into: Path) -> None:
         log, stage = cache.log("perf-shipped"), into / "stage"
@@ -70,8 +71,9 @@ def build(stock: bool = False) -> Path:
                  f"JDIR={jdk()}", f"DESTDIR={stage}", *["CORESIGHT=1"] * OPENCSD.exists(),
                  "install-tools", "install-man")
             arrange(stage, tree, into)
+        (into / "libexec/perf-core/scripts/python/flamegraph.html").write_text(page)
         shutil.rmtree(stage)
 
-    key = cache.key(origin.tree_id, Path(__file__), *map(series.diff, patches), *files,
+    key = cache.key(origin.tree_id, Path(__file__), page, *map(series.diff, patches), *files,
                     *files.values())
     return cache.entry(f"out/perf-shipped-{key}", make) / "perf"

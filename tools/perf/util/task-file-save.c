@@ -175,3 +175,14 @@ int task_file__save(struct task_file *file, const char *name, const char *to)
 	save_time(file, to);
 	return 0;
 }
+
+/* Put a copy at @to. A link would change the time that says since when it has been the same. */
+int task_file__copy(struct task_file *file, const char *to)
+{
+	char temp[PATH_MAX + 32];
+
+	scnprintf(temp, sizeof(temp), "%.*s/.XXXXXX", (int)(strrchr(to, '/') - to), to);
+	if (!save_copy(file, (file->st.st_mode | 0600) & 0755, temp) || rename(temp, to))
+		return -errno ?: -EIO;
+	return 0;
+}

@@ -99,6 +99,7 @@ static inline bool task_file__has_other_code(struct task_file *a __maybe_unused,
 #endif
 
 int task_file__save(struct task_file *file, const char *name, const char *to);
+int task_file__copy(struct task_file *file, const char *to);
 u64 task_file__saved_since(const struct task_file *file);
 
 #endif /* __PERF_TASK_FILE_H */

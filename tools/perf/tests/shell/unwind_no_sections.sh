@@ -18,6 +18,7 @@ checks=$((checks + 2))
 [ "$(perf buildid-list -i prog)" = "$expected" ] || fail "its build-id is not found"
 [ -e ".debug/.build-id/${expected:0:2}/${expected:2}/elf" ] || fail "it is not in the cache"
 
-# It has no symbols either.
-styles=default check "no sections" '^\[unknown\] ' '([^;]+;){4,}__libc_start_main[^;]*;[^;]+'
+# It has no symbol table either.
+styles=default check "no sections" '^(\[unknown\]|prog\+0x[0-9a-f]+) ' \
+	'([^;]+;){4,}__libc_start_main[^;]*;[^;]+'
 finish

@@ -63,6 +63,28 @@ EOF
 	build -fomit-frame-pointer deep.c work.c -o prog
 }
 
+# siblings_program: build "prog", whose main() calls 240 functions again and again.
+# Half of them are inlined, and the others' names are not in the order of their code.
+siblings_program() {
+	local calls='' i
+
+	{
+		echo '#include <time.h>'
+		echo 'void spin(void);'
+		for ((i = 0; i < 240; i++)); do
+			if ((i % 2)); then
+				echo -n 'static inline __attribute__((always_inline)) '
+			else
+				echo -n '__attribute__((noinline, no_icf)) '
+			fi
+			echo "void f$((i * 37 % 240))(void) { spin(); }"
+			calls="$calls f$((i * 37 % 240))();"
+		done
+		echo "int main(void) { while (clock() < CLOCKS_PER_SEC) { $calls } }"
+	} >siblings.c
+	build -g siblings.c work.c -o prog
+}
+
 # Does the toolchain make a program that runs, given these options?
 can_build() {
 	echo 'int main(void) { return 0; }' |

@@ -6,6 +6,7 @@
  * can leave it as it is. What does is that the file has not changed since the sample.
  */
 #include <gelf.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,18 +17,22 @@
 #include <linux/string.h>
 #include <linux/zalloc.h>
 
+#include "archived.h"
 #include "build-id.h"
 #include "compress.h"
 #include "debug.h"
 #include "debuginfod.h"
 #include "dso.h"
 #include "elf-zstd.h"
+#include "env.h"
+#include "machine.h"
 #include "map.h"
 #include "namespaces.h"
 #include "symbol.h"
 #include "symbol_conf.h"
 #include "task-file.h"
 #include "unwind/sample/dso-file.h"
+#include "unwind/sample/state.h"
 #include "unwind/x86/x86.h"
 #include "vdso.h"
 
@@ -142,7 +147,7 @@ enum place {
 };
 
 /* Without a build-id in the recording, perf may have taken one from whatever file is there. */
-static bool is_known_by_inode(struct dso *dso)
+bool dso__is_known_by_inode(struct dso *dso)
 {
 	const struct dso_id *id = dso__id_const(dso);
 
@@ -187,7 +192,7 @@ static struct unwind_validity judge(struct dso *dso, struct task_file *source, e
 {
 	struct unwind_validity valid = { .certain = UNWIND_NEVER };
 
-	if (place == PLACE_RECORDED && is_known_by_inode(dso))
+	if (place == PLACE_RECORDED && dso__is_known_by_inode(dso))
 		return judge_by_inode(dso, source, origin);
 
 	if (place == PLACE_RECORDED)
@@ -264,6 +269,26 @@ static bool try_path(struct search *search, const char *path, enum place place)
 	return source;
 }
 
+/* "perf archive" has judged the file where it was recorded, and passes that on. */
+static bool try_archived(struct search *search)
+{
+	struct unwind_validity valid;
+	char path[PATH_MAX];
+	FILE *in = NULL;
+
+	if (!dso__find_archived(search->dso, "", path, sizeof(path)))
+		return false;
+
+	try_path(search, path, PLACE_OTHER);
+	if (dso__find_archived(search->dso, ".valid", path, sizeof(path)))
+		in = fopen_regular_file(path);
+	if (in && fscanf(in, "%" SCNu64 " %" SCNu64, &valid.possible, &valid.certain) == 2)
+		search->file->valid = valid;
+	if (in)
+		fclose(in);
+	return true;
+}
+
 static void find_file(struct search *search)
 {
 	struct dso *dso = search->dso;
@@ -274,6 +299,8 @@ static void find_file(struct search *search)
 	struct nscookie nsc;
 
 	search->file->problem = "was not found";
+	if (try_archived(search))
+		return;
 
 	__symbol__join_symfs(path, sizeof(path), dso__long_name(dso));
 	nsinfo__mountns_enter(dso__nsinfo(dso), &nsc);
@@ -367,6 +394,31 @@ struct unwind_file *map__unwind_file(struct map *map)
 	return &file->table;
 }
 
+/*
+ * Search for the file that @dso stood for when the recording ended, without deciding for its
+ * samples. Unless the result has a problem, it has a table. The caller holds the DSO's lock.
+ */
+struct dso_file *dso_file__new(struct dso *dso)
+{
+	const struct machine *machine = dso__machine(dso);
+	struct unwind_origin origin = {
+		.wall_time	= machine->unwind ? machine->unwind->recorded_until : 0,
+		.host		= machine->env ? machine->env->hostname : NULL,
+	};
+	struct dso_file *file = zalloc(sizeof(*file));
+
+	if (!file)
+		return NULL;
+
+	find_file(&(struct search){ file, dso, &origin });
+	finish(file);
+	if (file->source && !dso_file__match(file, &origin))
+		file->problem = HAS_CHANGED;
+	if (file->source)
+		task_file__spare_descriptor(file->source);
+	return file;
+}
+
 /* Make @source the file of @dso, which has none yet. Return whether it can be used. */
 bool dso__set_unwind_file(struct dso *dso, struct task_file *source, bool is_certain)
 {
@@ -391,7 +443,7 @@ void dso__add_witness(struct dso *dso)
 {
 	struct dso_file *file = dso__data(dso)->unwind_file;
 
-	if (file && file->table.elf && is_known_by_inode(dso) &&
+	if (file && file->table.elf && dso__is_known_by_inode(dso) &&
 	    file->valid.certain != UNWIND_NEVER)
 		unwind_witness__add(file->source);
 }

@@ -66,6 +66,7 @@ u64 unwind_witness__since(struct task_file *file, u64 ino, u64 time);
 
 #ifdef HAVE_DWARF_UNWIND_SUPPORT
 struct dso_file *dso__findnew_file(struct dso *dso);
+struct dso_file *dso_file__new(struct dso *dso);
 void dso_file__delete(struct dso_file *file);
 
 struct dso_file *map__find_unwind_file(struct map *map, const struct unwind_origin *origin);
@@ -73,6 +74,7 @@ struct unwind_file *map__unwind_file(struct map *map);
 bool dso_file__has_changed(struct dso_file *file);
 void map__warn_no_unwind_file(struct map *map, bool has_changed);
 void dso__add_witness(struct dso *dso);
+bool dso__is_known_by_inode(struct dso *dso);
 bool dso__has_build_id_of(const struct dso *dso, struct task_file *file);
 bool dso__set_unwind_file(struct dso *dso, struct task_file *source, bool is_certain);
 bool unwind_elf__prepare(struct task_file *file);
@@ -90,6 +92,16 @@ static inline void thread__pin_file(struct thread *thread __maybe_unused,
 				    struct map *map __maybe_unused) {}
 static inline void dso__add_witness(struct dso *dso __maybe_unused) {}
 static inline void dso__unpin_file(struct dso *dso __maybe_unused) {}
+
+static inline struct dso_file *dso_file__new(struct dso *dso __maybe_unused)
+{
+	return NULL;
+}
+
+static inline bool dso__is_known_by_inode(struct dso *dso __maybe_unused)
+{
+	return false;
+}
 
 static inline bool unwind_elf__prepare(struct task_file *file __maybe_unused)
 {

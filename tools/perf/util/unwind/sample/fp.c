@@ -23,7 +23,7 @@ const char *unwind_frame__name(const struct unwind_frame *frame, u64 offset)
 	struct symbol *sym = NULL;
 
 	if (map)
-		sym = map__find_symbol(map, map__map_ip(map, frame->ip + offset));
+		sym = map__find_listed_symbol(map, map__map_ip(map, frame->ip + offset));
 	return sym ? sym->name : "";
 }
 

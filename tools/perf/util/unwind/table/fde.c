@@ -11,6 +11,9 @@
 /* How toolchains start an FDE, in 32-bit words. A CIE has 0 in place of the pointer to one. */
 enum { FDE_LENGTH, FDE_CIE, FDE_START, FDE_SIZE, FDE_MIN_SIZE = 16 };
 
+/* In bytes: the letters that say what else a CIE has. 'S' marks a signal frame. */
+enum { CIE_AUGMENTATION = 9, CIE_MAX_LETTERS = 7 };
+
 /* How linkers start .eh_frame_hdr: a version, three encodings, a pointer and a count. */
 #define HDR_START	"\x01\x1b\x03\x3b"
 enum { HDR_COUNT = 2, HDR_SIZE = 12 };
@@ -80,8 +83,8 @@ const struct unwind_fdes *unwind_file__fdes(struct unwind_file *file)
 	return &file->fdes;
 }
 
-/* Find the function, or the separate part of one, whose FDE covers @addr. */
-bool unwind_file__function(struct unwind_file *file, u64 addr, u64 *start, u64 *end)
+/* Return the address of the CIE for the FDE that covers @addr, or 0. */
+static u64 find_fde(struct unwind_file *file, u64 addr, u64 *start, u64 *end)
 {
 	const struct unwind_fdes *fdes = unwind_file__fdes(file);
 	size_t low = 0, high = fdes->nr;
@@ -96,13 +99,37 @@ bool unwind_file__function(struct unwind_file *file, u64 addr, u64 *start, u64 *
 			high = mid;
 	}
 	if (!low--)
-		return false;
+		return 0;
 
 	*start = fdes->base + fdes->table[low].start;
 	fde = unwind_file__at(file, fdes->base + fdes->table[low].fde, FDE_MIN_SIZE);
 	if (!fde || (u32)fde_start(fde, fdes->base + fdes->table[low].fde) != (u32)*start)
-		return false;
+		return 0;
 
 	*end = *start + word(fde, FDE_SIZE);
-	return addr < *end;
+	if (addr >= *end)
+		return 0;
+	return fdes->base + fdes->table[low].fde + FDE_CIE * sizeof(u32) - word(fde, FDE_CIE);
+}
+
+/* Find the function, or the separate part of one, whose FDE covers @addr. */
+bool unwind_file__function(struct unwind_file *file, u64 addr, u64 *start, u64 *end)
+{
+	return find_fde(file, addr, start, end);
+}
+
+/*
+ * The same, but only where a symbol would start at @start. One FDE covers all the stubs
+ * of a PLT, and that of a signal trampoline starts a byte early.
+ */
+bool unwind_file__plain_function(struct unwind_file *file, u64 addr, u64 *start, u64 *end)
+{
+	u64 cie = find_fde(file, addr, start, end);
+	const char *letters;
+
+	if (!cie || unwind_file__in_plt(file, addr))
+		return false;
+
+	letters = (const char *)unwind_file__at(file, cie + CIE_AUGMENTATION, CIE_MAX_LETTERS);
+	return letters && !memchr(letters, 'S', strnlen(letters, CIE_MAX_LETTERS));
 }

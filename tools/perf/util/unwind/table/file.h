@@ -134,6 +134,7 @@ void unwind_file__forget(struct unwind_file *file);
 
 const struct unwind_fdes *unwind_file__fdes(struct unwind_file *file);
 bool unwind_file__function(struct unwind_file *file, u64 addr, u64 *start, u64 *end);
+bool unwind_file__plain_function(struct unwind_file *file, u64 addr, u64 *start, u64 *end);
 
 bool unwind_elf__is_truncated(struct Elf *elf);
 struct unwind_segment unwind_elf__section(struct Elf *elf, const char *name);

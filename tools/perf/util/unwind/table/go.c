@@ -15,6 +15,7 @@
 #define MAGIC_1_18	0xfffffff0
 #define MAGIC_1_20	0xfffffff1
 #define WORD		8
+#define MAX_NAME	4096
 
 /* In words: runtime.pcHeader, and runtime.moduledata. */
 enum { HEADER_NR_FUNCTIONS = 1, HEADER_NAMES = 4, HEADER_VALUES = 7, HEADER_FUNCTIONS, HEADER_END };
@@ -35,7 +36,7 @@ struct unwind_go {
 };
 
 struct go_function {
-	u64		start;
+	u64		start, end;
 	const u8	*info;
 };
 
@@ -147,9 +148,30 @@ static bool find_function(const struct unwind_go *go, u64 addr, struct go_functi
 		return false;
 
 	function->start = go->text + get_unaligned_le32(go->index + low * WORD);
+	function->end = go->text + get_unaligned_le32(go->index + (low + 1) * WORD);
 	function->info = unwind_file__at(go->file, go->functions +
 					 get_unaligned_le32(go->index + low * WORD + 4), FUNC_END);
 	return function->info;
+}
+
+/* The name of the function at @addr, or NULL. The padding behind it counts as part of it. */
+const char *unwind_go__function(const struct unwind_go *go, u64 addr, u64 *start, u64 *end)
+{
+	struct go_function function;
+	u64 size = MAX_NAME;
+	const char *name;
+
+	/* C code that Go's own linker has put between its functions has no frame sizes. */
+	if (!find_function(go, addr, &function) || addr >= function.end ||
+	    !get_unaligned_le32(function.info + FUNC_SP_TABLE))
+		return NULL;
+
+	name = (const char *)unwind_file__bytes(go->file, go->names +
+						get_unaligned_le32(function.info + FUNC_NAME),
+						&size);
+	*start = function.start;
+	*end = function.end;
+	return name && *name && memchr(name, 0, size) ? name : NULL;
 }
 
 static bool read_varint(const struct unwind_go *go, u64 *pos, u32 *val)

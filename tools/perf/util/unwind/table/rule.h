@@ -101,6 +101,7 @@ unwind_source_t unwind_source__trampoline;
 /* go.c */
 struct unwind_go *unwind_go__new(const struct unwind_file *file, struct unwind_segment relocs);
 bool unwind_go__covers(const struct unwind_go *go, u64 addr);
+const char *unwind_go__function(const struct unwind_go *go, u64 addr, u64 *start, u64 *end);
 unwind_source_t unwind_source__go;
 
 /* cfi.c, if perf has libdw */

@@ -1,0 +1,374 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Gather what it takes to read a recording on another machine. archived.h has the layout. */
+#include "archive.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <linux/err.h>
+#include <linux/string.h>
+
+#include "archived.h"
+#include "build-id.h"
+#include "callchain.h"
+#include "copyfile.h"
+#include "debug.h"
+#include "dso.h"
+#include "event.h"
+#include "libdw.h"
+#include "machine.h"
+#include "map.h"
+#include "namespaces.h"
+#include "session.h"
+#include "symbol.h"
+#include "task-file.h"
+#include "thread.h"
+#include "tool.h"
+#include "unwind/sample/dso-file.h"
+#include "unwind/sample/entry.h"
+#include "util.h"
+#include "vdso.h"
+
+struct archive {
+	const char	*top;
+	/* The recording's directory in there. */
+	char		*dir;
+	FILE		*cached;
+	int		err;
+};
+
+static int mark_frame(struct callchain_cursor_node *node, void *data __maybe_unused)
+{
+	if (node->ms.map)
+		dso__set_hit(map__dso(node->ms.map));
+	return 0;
+}
+
+static void mark_address(struct thread *thread, u8 cpumode, u64 addr)
+{
+	struct addr_location al;
+
+	addr_location__init(&al);
+	if (thread__find_map_fb(thread, cpumode, addr, &al))
+		dso__set_hit(map__dso(al.map));
+	addr_location__exit(&al);
+}
+
+static int mark_sample(const struct perf_tool *tool __maybe_unused,
+		       union perf_event *event __maybe_unused, struct perf_sample *sample,
+		       struct machine *machine)
+{
+	struct thread *thread = machine__findnew_thread(machine, sample->pid, sample->tid);
+
+	if (!thread)
+		return -ENOMEM;
+
+	mark_address(thread, sample->cpumode, sample->ip);
+	for (u64 i = 0; sample->branch_stack && i < sample->branch_stack->nr; i++) {
+		mark_address(thread, sample->cpumode, perf_sample__branch_entries(sample)[i].from);
+		mark_address(thread, sample->cpumode, perf_sample__branch_entries(sample)[i].to);
+	}
+	sample__for_each_callchain_node(thread, sample, UNWIND_MAX_FRAMES, /*symbols=*/false,
+					mark_frame, /*data=*/NULL);
+	thread__put(thread);
+	return 0;
+}
+
+static void leave_out(const char *name, const char *why)
+{
+	pr_warning("Not in the archive: %s %s.\n", name, why);
+}
+
+static void fail(struct archive *archive, const char *path)
+{
+	archive->err = -errno ?: -EIO;
+	pr_err("Cannot write %s: %m\n", path);
+}
+
+/* Name a file in the directory for @dso, and make that. */
+static void dso_path(struct archive *archive, struct dso *dso, const char *suffix, char *path)
+{
+	char dir[PATH_MAX], other[PATH_MAX];
+	bool by_inode = dso__archive_dir(dso, archive->dir, ARCHIVED_BY_INODE, dir, sizeof(dir));
+	bool by_id = dso__archive_dir(dso, archive->dir, ARCHIVED_BY_BUILD_ID,
+				      by_inode ? other : dir, PATH_MAX);
+
+	if (mkdir(dir, 0755) && errno != EEXIST)
+		fail(archive, dir);
+	if (by_inode && by_id && symlink(strrchr(dir, '/') + 1, other) && errno != EEXIST)
+		fail(archive, other);
+	scnprintf(path, PATH_MAX, "%s/%s%s", dir, dso__archived_name(dso), suffix);
+}
+
+static void __printf(4, 5) add_text(struct archive *archive, struct dso *dso, const char *suffix,
+				    const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+	FILE *out;
+
+	dso_path(archive, dso, suffix, path);
+	out = fopen(path, "we");
+	va_start(args, format);
+	if (out)
+		vfprintf(out, format, args);
+	va_end(args);
+	if (!out || fclose(out))
+		fail(archive, path);
+}
+
+static void add_file(struct archive *archive, struct dso *dso, const char *suffix,
+		     struct task_file *file)
+{
+	char path[PATH_MAX], id[SBUILD_ID_SIZE];
+
+	dso_path(archive, dso, suffix, path);
+	if (task_file__copy(file, path))
+		fail(archive, path);
+
+	/* This is what "perf archive --exclude-buildids" goes by. */
+	build_id__snprintf(dso__bid(dso), id, sizeof(id));
+	if (dso__has_build_id(dso))
+		add_text(archive, dso, ".build-id", "%s %s\n", id, dso__long_name(dso));
+}
+
+/* List the cache's entry for the build-id of @dso, if there is one. */
+static bool add_cached(struct archive *archive, struct dso *dso)
+{
+	char id[SBUILD_ID_SIZE];
+
+	build_id__snprintf(dso__bid(dso), id, sizeof(id));
+	if (!dso__has_build_id(dso) || !build_id_cache__cached(id))
+		return false;
+
+	fprintf(archive->cached, "%s %s\n", id, dso__long_name(dso));
+	return true;
+}
+
+/* The cache is outside the mount namespace, the rest inside. */
+static struct task_file *open_for(struct dso *dso, const char *path)
+{
+	struct task_file *file;
+	struct nscookie nsc;
+
+	nsinfo__mountns_enter(strstarts(path, buildid_dir) ? NULL : dso__nsinfo(dso), &nsc);
+	file = task_file__open(path);
+	nsinfo__mountns_exit(&nsc);
+	return file;
+}
+
+static void add_perf_map(struct archive *archive, struct dso *dso)
+{
+	struct task_file *file = NULL;
+	struct nscookie nsc;
+	char path[PATH_MAX], to[PATH_MAX];
+	struct stat link;
+
+	mutex_lock(dso__lock(dso));
+	dso__perf_map_path(dso, path, sizeof(path));
+	mutex_unlock(dso__lock(dso));
+
+	nsinfo__mountns_enter(dso__nsinfo(dso), &nsc);
+	if (!lstat(path, &link)) {
+		file = task_file__open(path);
+		if (!file)
+			leave_out(path, "cannot be read");
+	}
+	nsinfo__mountns_exit(&nsc);
+
+	/* Anyone can put a link into /tmp, and any text passes for a perf map. */
+	if (file && link.st_uid != file->st.st_uid && link.st_uid != geteuid()) {
+		leave_out(path, "is a link to another user's file");
+	} else if (file) {
+		/* Unlike a program, it may grow meanwhile. */
+		scnprintf(path, sizeof(path), "/proc/self/fd/%d", file->fd);
+		dso_path(archive, dso, "", to);
+		if (copyfile_mode(path, to, (file->st.st_mode | 0600) & 0644))
+			fail(archive, to);
+	}
+	task_file__put(file);
+}
+
+static void add_shared(const void *id, size_t size, const char *path, void *arg)
+{
+	struct task_file *file = task_file__open(path);
+	struct archive *archive = arg;
+	char to[PATH_MAX];
+
+	archived_shared_path(archive->top, id, size, to, sizeof(to));
+	if (!file)
+		leave_out(path, "cannot be read");
+	else if (access(to, F_OK) && task_file__copy(file, to))
+		fail(archive, to);
+	task_file__put(file);
+}
+
+/* Does the cache's entry give the reader all that @file does? */
+static bool is_cached(struct dso *dso, struct task_file *file)
+{
+	char path[PATH_MAX];
+	struct task_file *cached;
+	bool is_same;
+
+	/* Nobody looks into the cache for MiniDebugInfo. */
+	if (dso__is_known_by_inode(dso) ||
+	    dso__symtab_type(dso) == DSO_BINARY_TYPE__GNU_DEBUGDATA ||
+	    !dso__linked_cache_filename(dso, path, sizeof(path)))
+		return false;
+
+	cached = task_file__open(path);
+	is_same = cached && cached->st.st_size >= file->st.st_size &&
+		  !task_file__has_other_code(file, cached);
+	task_file__put(cached);
+	return is_same;
+}
+
+static void add_debug_files(struct archive *archive, struct dso *dso, struct task_file *program,
+			    bool has_entry)
+{
+	const char *path = dso__symsrc_filename(dso);
+	struct task_file *symbols = path ? open_for(dso, path) : NULL;
+	char entry[PATH_MAX];
+
+	if (has_entry)
+		dso__linked_cache_filename(dso, entry, sizeof(entry));
+	if (symbols && !task_file__is(program, &symbols->st) &&
+	    dso__symtab_type(dso) != DSO_BINARY_TYPE__GNU_DEBUGDATA &&
+	    !(has_entry && !strncmp(path, entry, strrchr(entry, '/') - entry)))
+		add_file(archive, dso, ".debug", symbols);
+	task_file__put(symbols);
+
+	if (libdw__visit_debug_files(dso, add_shared, archive))
+		leave_out(dso__long_name(dso), "has its inlined frames in .dwo files");
+}
+
+static void add_program(struct archive *archive, struct dso *dso)
+{
+	struct dso_file *file;
+	bool has_entry;
+
+	mutex_lock(dso__lock(dso));
+	file = dso_file__new(dso);
+	mutex_unlock(dso__lock(dso));
+
+	/* The cache's entry is of use to other tools even where this one needs more. */
+	has_entry = !dso__is_known_by_inode(dso) && add_cached(archive, dso);
+	if (!file) {
+		if (!has_entry)
+			leave_out(dso__long_name(dso), "is not in the build-id cache");
+	} else if (file->is_not_elf && file->problem) {
+		/* All that counts is that it is there. */
+		add_text(archive, dso, "", "%s", "");
+	} else if (file->problem) {
+		leave_out(dso__long_name(dso), file->problem);
+	} else {
+		if (!has_entry || !is_cached(dso, file->source)) {
+			add_file(archive, dso, "", file->source);
+			add_text(archive, dso, ".valid", "%" PRIu64 " %" PRIu64 "\n",
+				 file->valid.possible, file->valid.certain);
+		}
+		add_debug_files(archive, dso, file->source, has_entry);
+	}
+	dso_file__delete(file);
+}
+
+static int add_dso(struct dso *dso, struct machine *machine __maybe_unused, void *archive)
+{
+	const char *name = dso__long_name(dso);
+	struct map *map;
+
+	if (!dso__hit(dso))
+		return 0;
+
+	if (dso__kernel(dso) || name[0] != '/' || dso__is_vdso(dso)) {
+		/* kallsyms has the names of modules too. */
+		if (!add_cached(archive, dso) && dso__has_build_id(dso) && !dso__is_kmod(dso))
+			leave_out(dso__short_name(dso), "is not in the build-id cache");
+	} else if (is_perf_pid_map_name(name)) {
+		add_perf_map(archive, dso);
+	} else if (dso__has_build_id(dso) ||
+		   (!is_anon_memory(name) && !strstarts(name, "/memfd:"))) {
+		/* This finds out where its symbols are. */
+		map = map__new2(/*start=*/0, dso);
+		if (!map)
+			return -ENOMEM;
+		map__load(map);
+		map__put(map);
+		add_program(archive, dso);
+	}
+	return 0;
+}
+
+static int add_session(struct archive *archive, struct perf_session *session)
+{
+	struct machines *machines = &session->machines;
+	char shared[PATH_MAX];
+	int err;
+
+	scnprintf(shared, sizeof(shared), "%s/" ARCHIVED_SHARED, archive->top);
+	if (mkdir_p(archive->dir, 0755) || mkdir_p(shared, 0755)) {
+		fail(archive, archive->top);
+		return archive->err;
+	}
+
+	err = perf_session__process_events(session);
+	/* Decoding a hardware trace would take too long. */
+	if (!err && perf_header__has_feat(&session->header, HEADER_AUXTRACE))
+		err = perf_session__dsos_hit_all(session);
+
+	err = err ?: machine__for_each_dso(&machines->host, add_dso, archive);
+	for (struct rb_node *nd = rb_first_cached(&machines->guests); nd; nd = rb_next(nd))
+		err = err ?: machine__for_each_dso(rb_entry(nd, struct machine, rb_node), add_dso,
+						   archive);
+	return err ?: archive->err;
+}
+
+/*
+ * List the build-ids whose entries in the cache @data needs, and copy into @top what it
+ * needs besides. Warn of whatever cannot be had.
+ */
+int perf_data__collect(struct perf_data *data, const char *top, FILE *cached)
+{
+	struct archive archive = { .top = top, .cached = cached };
+	struct perf_session *session;
+	struct perf_tool tool;
+	int err;
+
+	perf_tool__init(&tool, /*ordered_events=*/true);
+	tool.ordering_requires_timestamps = true;
+	tool.sample	= mark_sample;
+	tool.mmap	= perf_event__process_mmap;
+	tool.mmap2	= perf_event__process_mmap2;
+	tool.comm	= perf_event__process_comm;
+	tool.fork	= perf_event__process_fork;
+	tool.exit	= perf_event__process_exit;
+	tool.attr	= perf_event__process_attr;
+	tool.build_id	= perf_event__process_build_id;
+	tool.feature	= perf_event__process_feature;
+
+	session = perf_session__new(data, &tool);
+	if (IS_ERR(session))
+		return PTR_ERR(session);
+
+	/* Inlined frames are in no other file. */
+	symbol_conf.inline_name = false;
+	dwarf_callchain_users = true;
+	err = symbol__init(perf_session__env(session)) ?: zstd_init(&session->zstd_data, 0);
+
+	archive.dir = perf_data__archive_dir(data, top);
+	if (!archive.dir) {
+		pr_err("A recording has to be in a file to be archived.\n");
+		err = -EINVAL;
+	}
+
+	err = err ?: add_session(&archive, session);
+	free(archive.dir);
+	zstd_fini(&session->zstd_data);
+	perf_session__delete(session);
+	return err;
+}
