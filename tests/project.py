@@ -108,9 +108,11 @@ def prepare_tour(directory):
 
 
 def check_tour(text):
-    quiet, unwound, explained, scripted, checked = text.split("====\n")
+    quiet, unwound, explained, scripted, page, checked = text.split("====\n")
     assert re.fullmatch(r"(\[ perf record: .*\n)+", quiet), quiet
     assert len(re.findall(r" leaf\n.* middle\n.* main\n(?:.+\n)*.* _start\n", unwound)) > 100
     assert re.search(r"dump full\n.*spin\n +Remedy: Record with", explained), explained
     assert re.search(r"^spin;_start;.*;main;middle;leaf \d+$", scripted, re.MULTILINE), scripted
+    assert '{"n": "middle"' in page and "flamegraph=" in page and " src=" not in page
+    assert "precise-stacks/" in page.partition("# cmdline : ")[2]
     assert "What to do next" in checked, checked

@@ -6,9 +6,10 @@ import pytest
 import roots
 
 import project
-from precise.build import shipped
+from precise.build import shipped, viewer
 from precise.host import debian, sources
 from precise.host.system import need, output
+from precise.oracle import runtimes, stacks
 from project import succeeds
 
 pytestmark = pytest.mark.full
@@ -66,11 +67,33 @@ def test_tarball_runs_anywhere_without_root(release, tarball, tmp_path):
         "setpriv --reuid=1000 --regid=1000 --clear-groups sh tour"))
 
 
+def test_recording_of_node_reads_the_same_on_another_release(tarball, tmp_path):
+    def here(*arguments):
+        return output(shipped.build(), *arguments, cwd=tmp_path,
+                      env={"HOME": str(tmp_path), "DEBUGINFOD_URLS": ""})
+
+    here("record", "-e", "cpu-clock", "-F", "499", "--unwind", "--",
+         *runtimes.node(None)(tmp_path))
+    expected = here("script", "-F", "+unwind")
+    here("archive", "--all")
+    stacks.remove_maps(stacks.read(shipped.build(), tmp_path / "perf.data"))
+    assert expected.count("left_inner") > 100
+
+    root = roots.clean(13, tmp_path / "root")
+    output("tar", "xf", tarball, "-C", root / "opt", "--strip-components=1")
+    shutil.copy(next(tmp_path.glob("perf.all-*")), root / "root")
+    roots.run(root, f"{APT} bzip2; /opt/bin/precise-perf archive --unpack")
+    same = roots.run(root, "/opt/bin/precise-perf script -F +unwind") == expected
+    assert same
+
+
 def test_clone_builds_and_installs_on_debian_13(tmp_path):
     root = roots.clean(13, tmp_path / "root")
     project.commit(project.copy(root / "srv/project"), ignored=False)
     project.prepare_tour(root / "root")
     shutil.copy(debian.fetch(sources.UPSTREAM["7.3"]), root / "root/linux.tar.xz")
-    roots.run(root, f"{APT} git make; git clone file:///srv/project; "
-              "make -C project install LINUX_7_3=/root/linux.tar.xz; rm -r project .cache")
+    for name in viewer.PACKAGES:
+        shutil.copy(viewer.tarball(name), root / "root")
+    roots.run(root, f"{APT} git make; git clone file:///srv/project; make -C project install "
+              "LINUX_7_3=/root/linux.tar.xz NPM_TARBALLS=/root; rm -r project .cache")
     project.check_tour(roots.run(root, "sh tour"))

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import signal
 from collections import Counter
 from contextlib import contextmanager
@@ -73,6 +72,16 @@ def test_tui_warns_and_groups_by_cause(mixed):
         assert re.search(r"% +dump full +\[\.\] leaf", rows), rows
         assert re.search(r"% +complete +\[\.\] leaf", rows), rows
         press(["E"], "middle")
+        press(["q"], "ended 0")
+
+
+def test_tui_shows_more_of_a_graph_below_a_lower_limit(mixed):
+    """No branch has 90% of the samples, so at first none has been made."""
+    with terminal("perf report -q --sort sym -g graph,90", mixed) as press:
+        assert not re.search(r"^ +[-+] .*leaf", press([], r"\] middle"), re.MULTILINE)
+        press(["L"], "Percent Limit")
+        press(["1", "Enter"], r"\+ .*\] middle")
+        press(["E"], r"\n +middle")
         press(["q"], "ended 0")
 
 
@@ -145,16 +154,3 @@ def test_folded_stacks_make_a_flame_graph(mixed):
     assert re.search(r"^shallow;_start;.*;main;middle;leaf \d{3}$", folded, re.MULTILINE)
     assert re.search(r"^deep;\[truncated: dump full\];middle;leaf \d{3}$", folded, re.MULTILINE)
     assert "<title>[truncated: dump full] (" in output("perl", report.RENDERER, stdin=folded)
-
-
-def test_archive_takes_a_recording_to_another_machine(mixed, tmp_path):
-    perf("archive", cwd=mixed)
-    shutil.copy(mixed / "perf.data", tmp_path)
-    (tmp_path / ".debug").mkdir()
-    perf("archive", "--unpack", mixed / "perf.data.tar.bz2", cwd=tmp_path)
-    (mixed / "shallow").rename(tmp_path / "away")
-    try:
-        assert perf("script", "-F", "ip,sym", "--comms", "shallow", cwd=tmp_path).count(
-            " middle\n") > 200
-    finally:
-        (tmp_path / "away").rename(mixed / "shallow")

@@ -39,7 +39,8 @@ REASONS = {
 }
 # The time of these is in the call tree, and something names its functions.
 NAMED = ("java17", "java17-fp", "java25", "java25-fp", "node", "node-debian", "python3.12",
-         "python3.15", "go", "go-pie", "go-debian", "musl", "musl-libc", "musl-static")
+         "python3.15", "go", "go-pie", "go-debian", "go-stripped", "go-stripped-debian", "musl",
+         "musl-libc", "musl-static")
 # A recording with dumps is enough for these: perf does not have to read the process.
 FROM_DUMPS = ("java17-fp", "java17-interpreted", "node", "node-interpreted", "python3.12",
               "python3.15", "go", "go-stripped", "go-pie", "musl", "musl-libc", "musl-static",

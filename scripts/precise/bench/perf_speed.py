@@ -14,9 +14,11 @@ from .report import row
 
 PEER = Path("/usr/lib/x86_64-linux-gnu/libexec/hotspot-perfparser")
 LARGE = 10
-# These are also timed with samply, and with our other commands.
+# For these, `perf script` has targets beside samply.
 RACES = ("cc1plus", "python", "processes")
 MEGABYTES = 150
+REPORT_MEGABYTES = 400
+REPORT_OVER_SCRIPT = 3
 
 
 def peer(directory: Path, samples: int) -> Cost | None:
@@ -39,18 +41,24 @@ def cell(result: Result) -> str:
     return f"{spent(result.cost)}, {result.complete / len(result.chains):.1%}"
 
 
-def race(title: str, directory: Path, misses: list[str]) -> list[str]:
+def race(name: str, title: str, directory: Path, misses: list[str]) -> list[str]:
     """Return a row of the second table."""
     theirs, plain, inlines, report, stock = run_in_turns([
         samply.import_command(),
         *(reader(shipped.build(), "script", option) for option in ("--no-inline", "--inline")),
         *(reader(shipped.build(stock), "report", "--stdio") for stock in (False, True))], directory)
     for what, cost, limit in (("--no-inline", plain, 1), ("with inlines", inlines, 2)):
-        if cost.seconds > limit * theirs.seconds:
+        if name in RACES and cost.seconds > limit * theirs.seconds:
             misses.append(f"{title}: {what} takes {cost.seconds / theirs.seconds:.2f} times "
                           f"samply's time, not {limit}")
     if plain.megabytes >= MEGABYTES:
         misses.append(f"{title}: --no-inline takes {plain.megabytes:.0f} MB, not {MEGABYTES}")
+    if report.seconds > REPORT_OVER_SCRIPT * inlines.seconds:
+        misses.append(f"{title}: perf report takes {report.seconds / inlines.seconds:.2f} times "
+                      f"perf script's time, not {REPORT_OVER_SCRIPT}")
+    if report.megabytes >= REPORT_MEGABYTES:
+        misses.append(f"{title}: perf report takes {report.megabytes:.0f} MB, "
+                      f"not {REPORT_MEGABYTES}")
     if report.seconds > stock.seconds:
         misses.append(f"{title}: perf report is slower than stock")
     return [title, f"{(directory / 'perf.data').stat().st_size / 1e6:.0f} MB",
@@ -106,8 +114,9 @@ def main() -> None:
         title = WORKLOADS[name].title + f" x{scale}" * (scale > 1)
         with tempfile.TemporaryDirectory(prefix="bench-unwind-") as scratch:
             record(WORKLOADS[name], scale, Path(scratch))
-            if name in RACES:
-                races.append(race(title, Path(scratch), misses))
+            # That is the same program as "python".
+            if name != "inlines":
+                races.append(race(name, title, Path(scratch), misses))
             return compare(title, WORKLOADS[name], Path(scratch), misses)
 
     for name in args.workloads or WORKLOADS:

@@ -271,13 +271,8 @@ def musl(*options: str, in_libc: bool = False) -> Prepare:
     return prepare
 
 
-def by_gos_root(frames: Frames) -> str | None:
-    """A stripped program has no names to judge by."""
-    return None if frames and frames[-1].name == "[unknown]" else by_root(frames)
-
-
 def gos(title: str, prepare: Prepare) -> Runtime:
-    return Runtime(title, prepare, lambda _: all_of(by_gos_root, by_source))
+    return Runtime(title, prepare, lambda _: all_of(by_root, by_source))
 
 
 RUBYS_WITNESS = gdb_witness(["ruby_run_node"], range(2, 1024), witnesses.entered_from(

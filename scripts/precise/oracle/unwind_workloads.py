@@ -20,6 +20,8 @@ ENVIRONMENT = {"DEBUGINFOD_URLS": "", "PERF_CONFIG": "/dev/null"}
 REPEAT_BELOW_SECONDS = 3.0
 ROUNDS = 5
 ROOT_FRAME = re.compile(r" (_start|_dl_start_user|(__GI_)?_*clone3?)\+0x")
+# A function that only its file and address name. Stock perf calls it [unknown].
+UNLISTED = re.compile(r"(?<= )\S+\+0x[0-9a-f]+\+0x[0-9a-f]+(?= \()")
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ def read_chains(path: Path, inlines: bool) -> Iterator[Chain]:
         for blank, group in groupby(file, str.isspace):
             if blank:
                 continue
-            lines = list(group)
+            lines = [UNLISTED.sub("[unknown]", line) for line in group]
             real = [line for line in lines if not line.endswith("(inlined)\n")]
             if inlines:
                 # A function that is inlined into itself is printed twice, and not marked.

@@ -18,6 +18,7 @@ OTHER, ANY = "other", "?"
 TREE: Tree = {"trunk": ["left_outer", "right_outer"], "left_outer": ["left_inner"],
               "left_inner": ["leaf"], "right_outer": ["leaf"], "leaf": []}
 C_LIBRARY = re.compile(r".*/(libc\.so|ld-)[^/]*")
+NAMELESS = re.compile(r"\[unknown\]|.*\+0x[0-9a-f]+")
 START = re.compile(r"_start|_dl_start_user|_dl_start|_dl_init|main|start_thread|(__GI_)?_*clone3?"
                    r"|__libc_start_\w+|libc_start_main_stage2|start"
                    r"|runtime\.(goexit|mstart|rt0_go|clone|mcall)(\.abi0)?")
@@ -103,7 +104,7 @@ def by_root(frames: Frames) -> str | None:
     if frames and (START.fullmatch(frames[-1].name) or is_at_entry(frames[-1])):
         return None
     # A C library without symbols, as musl's is, does not say where it starts a thread.
-    if frames and frames[-1].name == "[unknown]" and C_LIBRARY.fullmatch(frames[-1].file):
+    if frames and NAMELESS.fullmatch(frames[-1].name) and C_LIBRARY.fullmatch(frames[-1].file):
         return None
     return "no thread starts in the outermost frame"
 
