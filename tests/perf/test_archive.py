@@ -23,7 +23,7 @@ dwz -m "$PWD/common.debug" shared.debug twin.debug
 objcopy --strip-all --add-gnu-debuglink=shared.debug shared
 """
 WORK = "sh -c './anonymous 100; ./stripped 100; ./shared'"
-COMMANDS = ("script -F +unwind", "report --stdio -q")
+COMMANDS = ("script --mark-truncated", "report --stdio -q")
 
 
 def shell(script, directory, *arguments):
@@ -60,7 +60,8 @@ def test_recording_reads_the_same_in_a_bare_root(options, home, tmp_path):
     here = [shell(f"perf {command}", home).stdout for command in COMMANDS]
     assert not shell("perf archive", home).stderr
     perf_map.unlink()
-    for name in (" generated_loop", " middle", " stripped+0x", " inlined+0x", "kernel.kallsyms"):
+    for name in (" generated_loop", " middle", " stripped+0x", " inlined+0x", "do_syscall_64",
+                 "([vdso])"):
         assert name in here[0]
 
     root = tmp_path / "root"
@@ -70,6 +71,14 @@ def test_recording_reads_the_same_in_a_bare_root(options, home, tmp_path):
     for command, expected in zip(COMMANDS, here):
         same = shell(f"{perf} {command}", home).stdout == expected
         assert same, command
+
+
+def test_kernel_that_is_not_running_gets_its_names_from_the_cache(home, tmp_path):
+    """That is all that an archive of another perf has."""
+    shell(f"{RECORD} -g dd if=/dev/zero of=/dev/null bs=1 count=300000", home)
+    perf = bare_root(tmp_path / "root")
+    shell(f"cp -r perf.data .debug '{tmp_path}/root'", home)
+    assert "do_syscall_64" in shell(f"{perf} script", home).stdout
 
 
 def test_what_is_left_out_is_named(home):
@@ -85,7 +94,7 @@ def test_what_is_left_out_is_named(home):
         perf_map.unlink()
 
     for loss in ("stripped was not found", "anonymous has changed", r"shared .* \.dwo files",
-                 r"\.map (is a link|cannot be read)", r"kallsyms\] is not in the build-id cache"):
+                 r"\.map (is a link|cannot be read)"):
         assert re.search(f"^Not in the archive: .*{loss}", said, re.MULTILINE), said
     names = output("tar", "tf", home / "perf.data.tar.bz2")
     assert "/shared\n" in names and ".map\n" not in names

@@ -47,7 +47,7 @@ def recording(tmp_path_factory):
     for name, pad in (("shallow", 16), ("deep", 20000)):
         output("gcc", "-O2", f"-DPAD={pad}", SOURCES / "spin.c", "-o", directory / name)
     work = ('./shallow 300; ./deep 300; printf %s "$0" >/proc/$$/comm; '
-            "for ((i = 0; i < 30000; i++)); do :; done # /** @flamegraph_json **/")
+            "for ((i = 0; i < 30000; i++)); do :; done")
     perf("record", "-q", "--no-bpf-event", "-e", "cpu-clock/period=1000000/u", "-e", WAITS, "-m",
          "16M", "--call-graph", "dwarf,8192", "-o", "my.data", "bash", "-c", work, TASK,
          cwd=directory)
@@ -94,7 +94,7 @@ def test_flame_graph_in_a_browser(recording):
     assert sorted(map(hue, named("leaf"))) == [0, 110, 262, 262]
     assert {*map(hue, named("[truncated: dump full]"))} == {0}
     assert any(frame["name"].startswith(f"{TASK} (") for frame in whole)
-    assert "-o my.data" in seen["header"]
+    assert "name = offcpu-time" in seen["header"]
 
     share = sum(frame["width"] for frame in named("middle")) / root["width"]
     assert float(re.search(r"([\d.]+)%", seen["found"])[1]) == pytest.approx(100 * share, abs=0.1)
@@ -111,6 +111,13 @@ def test_one_event_is_drawn_by_its_samples(recording):
     assert json.loads(stacks)["n"] == "all"
 
 
+def test_placeholder_in_the_header_stays_text(recording):
+    page = perf("script", "report", "flamegraph", "-i", "my.data", "--", "-o", "-", "--event",
+                "/** @flamegraph_json **/", cwd=recording)
+    options = json.loads(re.search(r'id="options".*?>(.*)</script>', page)[1])
+    assert options["context"].endswith("/** @flamegraph_json **/")
+
+
 def test_missing_template_is_an_error_without_a_terminal(recording):
     done = run(shipped.build(), "perf", "script", "report", "flamegraph", "-i", "my.data", "--",
                "--template", "missing.html", cwd=recording)
@@ -123,8 +130,8 @@ def test_thousands_of_frames_are_drawn(tmp_path):
         "int down(int n) { for (volatile int i = 0; !n && i < 50000000; i++); "
         "return n ? down(n - 1) + 1 : 0; } int main(void) { return !down(1500); }")
     output("gcc", "-O0", "deep.c", "-o", "deep", cwd=tmp_path)
-    perf("record", "-q", "-e", "cpu-clock:u", "-F", "499", "--call-graph", "dwarf,65528", "./deep",
-         cwd=tmp_path)
+    perf("record", "-q", "-e", "cpu-clock:u", "-F", "499", "--call-graph", "dwarf,65528",
+         "-o", "perf.data", "./deep", cwd=tmp_path)
     perf("script", "report", "flamegraph", "--no-inline", cwd=tmp_path)
     assert (tmp_path / "flamegraph.html").read_text().count('{"n": "down"') > 1000
 
@@ -159,7 +166,7 @@ def test_pprof_has_the_times_and_the_chains(recording):
                            (["-sample_index=wall"], on + off)):
         assert f" of {total}ns total" in pprof("-top", *options)
     traces = pprof("-traces")
-    assert re.search(r"comm: +shallow\n.*\n.* leaf\n +middle\n +main\n", traces)
+    assert re.search(r"comm: +shallow\n(.*pid:.*\n)?.* leaf\n +middle\n +main\n", traces)
     assert re.search(r" leaf\n +middle\n +\[truncated: dump full\]\n", traces)
 
 
