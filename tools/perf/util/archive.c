@@ -90,6 +90,13 @@ static void fail(struct archive *archive, const char *path)
 	pr_err("Cannot write %s: %m\n", path);
 }
 
+/* Several DSOs can have one file. */
+static void copy_once(struct archive *archive, const char *from, const char *to, mode_t mode)
+{
+	if (access(to, F_OK) && copyfile_mode(from, to, mode))
+		fail(archive, to);
+}
+
 /* Name a file in the directory for @dso, and make that. */
 static void dso_path(struct archive *archive, struct dso *dso, const char *suffix, char *path)
 {
@@ -188,8 +195,7 @@ static void add_perf_map(struct archive *archive, struct dso *dso)
 		/* Unlike a program, it may grow meanwhile. */
 		scnprintf(path, sizeof(path), "/proc/self/fd/%d", file->fd);
 		dso_path(archive, dso, "", to);
-		if (copyfile_mode(path, to, (file->st.st_mode | 0600) & 0644))
-			fail(archive, to);
+		copy_once(archive, path, to, (file->st.st_mode | 0600) & 0644);
 	}
 	task_file__put(file);
 }
@@ -277,7 +283,46 @@ static void add_program(struct archive *archive, struct dso *dso)
 	dso_file__delete(file);
 }
 
-static int add_dso(struct dso *dso, struct machine *machine __maybe_unused, void *archive)
+/* Is this the kernel that is running? Without a build-id, every reader takes it for that. */
+static bool is_running_kernel(struct dso *dso, struct machine *machine)
+{
+	struct build_id bid = { .size = 0, };
+
+	if (!machine__is_host(machine) || !machine__kernel_map(machine) ||
+	    !RC_CHK_EQUAL(dso, map__dso(machine__kernel_map(machine))))
+		return false;
+
+	return !dso__has_build_id(dso) ||
+	       (!sysfs__read_build_id("/sys/kernel/notes", &bid) && dso__build_id_equal(dso, &bid));
+}
+
+static void add_from_kernel(struct archive *archive, struct dso *dso, struct machine *machine)
+{
+	const char *from = NULL, *name = dso__short_name(dso);
+	bool has_entry = add_cached(archive, dso);
+	char path[PATH_MAX], to[PATH_MAX];
+
+	if (dso__is_vdso(dso) && dso__long_name(dso)[0] == '/') {
+		from = dso__long_name(dso);
+	} else if (dso__kernel(dso) && !dso__is_kmod(dso) &&
+		   machine__find_archived(machine, ARCHIVED_KALLSYMS, path, sizeof(path))) {
+		from = path;
+		name = ARCHIVED_KALLSYMS;
+	} else if (is_running_kernel(dso, machine) && !symbol_conf.kptr_restrict) {
+		from = "/proc/kallsyms";
+		name = ARCHIVED_KALLSYMS;
+	}
+
+	scnprintf(to, sizeof(to), "%s/%s", archive->dir, name);
+	if (from)
+		copy_once(archive, from, to, 0600);
+
+	/* kallsyms has the names of modules too. */
+	if (!from && !has_entry && dso__has_build_id(dso) && !dso__is_kmod(dso))
+		leave_out(name, "is not in the build-id cache");
+}
+
+static int add_dso(struct dso *dso, struct machine *machine, void *archive)
 {
 	const char *name = dso__long_name(dso);
 	struct map *map;
@@ -286,9 +331,7 @@ static int add_dso(struct dso *dso, struct machine *machine __maybe_unused, void
 		return 0;
 
 	if (dso__kernel(dso) || name[0] != '/' || dso__is_vdso(dso)) {
-		/* kallsyms has the names of modules too. */
-		if (!add_cached(archive, dso) && dso__has_build_id(dso) && !dso__is_kmod(dso))
-			leave_out(dso__short_name(dso), "is not in the build-id cache");
+		add_from_kernel(archive, dso, machine);
 	} else if (is_perf_pid_map_name(name)) {
 		add_perf_map(archive, dso);
 	} else if (dso__has_build_id(dso) ||

@@ -101,6 +101,16 @@ char *perf_data__find_archive_dir(struct perf_data *data)
 	return NULL;
 }
 
+/* Has an archive brought this file for the whole recording? If not, @bf is of no use. */
+bool machine__find_archived(const struct machine *machine, const char *name, char *bf, size_t size)
+{
+	if (!machine->archive_dir)
+		return false;
+
+	scnprintf(bf, size, "%s/%s", machine->archive_dir, name);
+	return !access(bf, F_OK);
+}
+
 /* Name the directory for @dso in that of its @recording, unless it has no such @key. */
 bool dso__archive_dir(const struct dso *dso, const char *recording, enum archived_key key,
 		      char *bf, size_t size)

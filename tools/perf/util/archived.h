@@ -9,6 +9,8 @@
  *   .recordings/RECORDING/DSO/NAME		a mapped file or a perf map
  *   .recordings/RECORDING/DSO/NAME.debug	its symbols, if those are elsewhere
  *   .recordings/RECORDING/DSO/NAME.valid	for which samples it is right
+ *   .recordings/RECORDING/kallsyms		with the modules where they were
+ *   .recordings/RECORDING/[vdso]		a recording need not have its build-id
  *   .shared/BUILD_ID				debug information that another file refers to
  */
 
@@ -16,16 +18,19 @@
 #include <stddef.h>
 
 struct dso;
+struct machine;
 struct perf_data;
 
 #define ARCHIVED_RECORDINGS	".recordings"
 #define ARCHIVED_SHARED		".shared"
+#define ARCHIVED_KALLSYMS	"kallsyms"
 
 /* A DSO can be known by either, or at first by one and later by both. */
 enum archived_key { ARCHIVED_BY_INODE, ARCHIVED_BY_BUILD_ID };
 
 char *perf_data__archive_dir(struct perf_data *data, const char *top);
 char *perf_data__find_archive_dir(struct perf_data *data);
+bool machine__find_archived(const struct machine *machine, const char *name, char *bf, size_t size);
 
 bool dso__archive_dir(const struct dso *dso, const char *recording, enum archived_key key,
 		      char *bf, size_t size);
