@@ -78,10 +78,10 @@ def test_tui_warns_and_groups_by_cause(mixed):
 def test_tui_shows_more_of_a_graph_below_a_lower_limit(mixed):
     """No branch has 90% of the samples, so at first none has been made."""
     with terminal("perf report -q --sort sym -g graph,90", mixed) as press:
-        assert not re.search(r"^ +[-+] .*leaf", press([], r"\] middle"), re.MULTILINE)
+        assert not re.search(r"^\+ ", press([], r"\] middle"), re.MULTILINE)
         press(["L"], "Percent Limit")
         press(["1", "Enter"], r"\+ .*\] middle")
-        press(["E"], r"\n +middle")
+        press(["E"], r"% middle\n +leaf")
         press(["q"], "ended 0")
 
 

@@ -171,6 +171,15 @@ def test_pprof_has_the_times_and_the_chains(recording):
 
 
 @pytest.mark.full
+def test_waits_that_bpf_has_summed_up_have_their_task_and_names(tmp_path):
+    need_recording()
+    perf("record", "-q", "--off-cpu", "-g", "-e", "cpu-clock", "-o", "perf.data", "sleep", "0.3",
+         cwd=tmp_path)
+    stacks = perf("script", "report", "flamegraph", "--", "-f", "json", "-o", "-", cwd=tmp_path)
+    assert re.search(r'"sleep \(.*"\[off CPU\]".*nanosleep[^}]*"v": \d{9},', stacks), stacks
+
+
+@pytest.mark.full
 def test_hotspot_opens_a_recording(tmp_path):
     """Its window shows the tab of the summary once the file has been read."""
     need_recording()

@@ -18,8 +18,8 @@ def recording(tmp_path_factory):
     directory = tmp_path_factory.mktemp("report")
     output("gcc", "-O2", "-static", "-fno-optimize-sibling-calls", SOURCES / "runtimes/tree.c",
            "-o", directory / "tree")
-    succeed(perf.build(), "record", "-q", "-e", "cpu-clock:u", "-c", "1000000", "--unwind", "sh",
-            "-c", "ulimit -t 1; ./tree & ./tree; wait", cwd=directory)
+    succeed(perf.build(), "record", "-q", "-e", "cpu-clock:u", "-c", "1000000", "--unwind", "-o",
+            "perf.data", "sh", "-c", "./tree & ./tree; wait", cwd=directory)
     return directory
 
 
