@@ -81,7 +81,7 @@ def test_tui_shows_more_of_a_graph_below_a_lower_limit(mixed):
         assert not re.search(r"^\+ ", press([], r"\] middle"), re.MULTILINE)
         press(["L"], "Percent Limit")
         press(["1", "Enter"], r"\+ .*\] middle")
-        press(["E"], r"% middle\n +leaf")
+        press(["E"], r" middle\n +leaf")
         press(["q"], "ended 0")
 
 

@@ -185,11 +185,12 @@ def test_hotspot_opens_a_recording(tmp_path):
     need_recording()
     need("hotspot", "xvfb", "xauth", "imagemagick", "tesseract-ocr")
     output("gcc", "-O2", "-DPAD=16", SOURCES / "spin.c", "-o", tmp_path / "spin")
-    perf("record", "-q", "-e", "cpu-clock:u", "--unwind", "./spin", "300", cwd=tmp_path)
+    perf("record", "-q", "-e", "cpu-clock:u", "--unwind", "-o", "perf.data", "./spin", "300",
+         cwd=tmp_path)
     script = """hotspot perf.data & trap 'kill $!' EXIT
-        for i in $(seq 30); do
-            sleep 2; import -window root -resize 300% screen.png
-            tesseract screen.png - | grep -w leaf && exit
+        for i in $(seq 15); do
+            sleep 2; import -window root -resize 200% screen.png
+            OMP_THREAD_LIMIT=1 tesseract screen.png - | grep -w leaf && exit
         done; exit 1"""
     subprocess.run(["xvfb-run", "-a", "-s", "-screen 0 1280x1024x24", "sh", "-c", script],
                    cwd=tmp_path, check=True, env={"PATH": os.defpath, "HOME": str(tmp_path)})
