@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -39,8 +40,14 @@ func trunk(x int) int {
 	return x
 }
 
+// On a busy machine, the time of day passes without enough samples.
+func starved() bool {
+	var usage syscall.Rusage
+	return syscall.Getrusage(syscall.RUSAGE_SELF, &usage) == nil && usage.Utime.Sec < 1
+}
+
 func main() {
-	for end := time.Now().Add(1500 * time.Millisecond); time.Now().Before(end); {
+	for end := time.Now().Add(1500 * time.Millisecond); time.Now().Before(end) || starved(); {
 		trunk(1)
 	}
 }
