@@ -72,9 +72,9 @@ def test_recording_of_node_reads_the_same_on_another_release(tarball, tmp_path):
         return output(shipped.build(), *arguments, cwd=tmp_path,
                       env={"HOME": str(tmp_path), "DEBUGINFOD_URLS": ""})
 
-    here("record", "-e", "cpu-clock", "-F", "499", "--unwind", "--",
+    here("record", "-e", "cpu-clock", "-F", "499", "--unwind", "-o", "perf.data", "--",
          *runtimes.node(None)(tmp_path))
-    expected = here("script", "-F", "+unwind")
+    expected = here("script", "-i", "perf.data", "-F", "+unwind")
     here("archive", "--all")
     stacks.remove_maps(stacks.read(shipped.build(), tmp_path / "perf.data"))
     assert expected.count("left_inner") > 100
