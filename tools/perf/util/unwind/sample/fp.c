@@ -24,7 +24,7 @@ const char *unwind_frame__name(const struct unwind_frame *frame, u64 offset)
 
 	unwind__lock_dsos();
 	if (map)
-		sym = map__find_symbol(map, map__map_ip(map, frame->ip + offset));
+		sym = map__find_listed_symbol(map, map__map_ip(map, frame->ip + offset));
 	unwind__unlock_dsos();
 	return sym ? sym->name : "";
 }
