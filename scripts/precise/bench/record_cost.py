@@ -38,14 +38,17 @@ def perf_record(*options: str, stock: bool = False) -> list[Arg]:
 
 def recorders() -> dict[str, list[Arg]]:
     clock = ("-e", "cpu-clock", "-F", RATE, "-m", "16M")
-    return {
+    commands = {
         "stock `-g`": perf_record(*clock, "-g", stock=True),
         "`-g`": perf_record(*clock, "-g"),
         "stock `dwarf`": perf_record(*clock, "--call-graph", "dwarf", stock=True),
         "`dwarf`": perf_record(*clock, "--call-graph", "dwarf"),
-        "`--unwind`": perf_record(*clock, "--unwind"),
-        "`samply record`": [samply.import_command()[0], "record", "--save-only", "-r", RATE,
-                            "-o", "profile.json"]}
+        "`--unwind`": perf_record(*clock, "--unwind")}
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:
+        say("samply is left out: even as root, it needs 'sysctl kernel.perf_event_paranoid=1'")
+        return commands
+    return {**commands, "`samply record`": [samply.import_command()[0], "record", "--save-only",
+                                            "-r", RATE, "-o", "profile.json"]}
 
 
 def count_samples(command: Sequence[Arg], directory: Path) -> int:
