@@ -180,7 +180,7 @@ int main(int argc, char **argv)
 }"""
 
 
-@pytest.mark.parametrize("faults, options", [(900, ""), (55, "-m 512K"), (450, "-m 4M")])
+@pytest.mark.parametrize("faults, options", [(1800, ""), (55, "-m 512K"), (450, "-m 4M")])
 def test_burst_fits_wherever_dumps_of_8_kib_do(faults, options, shell, tmp_path):
     """perf is stopped for the burst, so that the outcome depends on the sizes alone."""
     output("gcc", "-O1", "-x", "c", "-", "-o", tmp_path / "burst", stdin=BURST)

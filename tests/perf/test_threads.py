@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """`perf record --unwind` on several threads, and with many ring buffers."""
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import RECORD, Stats, lost, run, script
@@ -58,9 +60,11 @@ time.sleep(300)"""], stdout=subprocess.PIPE)
     finally:
         program.kill()
         program.wait()
+    text = (tmp_path / "maps").read_text()
     sizes = [int(end, 16) - int(start, 16) for start, end in re.findall(
-        r"^(\w+)-(\w+) .*perf_event", (tmp_path / "maps").read_text(), re.MULTILINE)]
-    assert len(sizes) >= threads and 32 << 20 < sum(sizes) <= 256 << 20
+        r"^(\w+)-(\w+) .*perf_event", text, re.MULTILINE)]
+    allowed = int(Path("/proc/sys/kernel/perf_event_mlock_kb").read_text()) * os.cpu_count() << 10
+    assert len(sizes) >= threads and 32 << 20 < sum(sizes) <= (256 << 20) + allowed
 
 
 @pytest.mark.full

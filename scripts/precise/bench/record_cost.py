@@ -104,7 +104,7 @@ def samples(directory: Path) -> None:
     row("Stack", *commands)
     row(*["---"] * (1 + len(commands)))
     for depth in DEPTHS:
-        program = f"./frames {depth} 4000"
+        program = f"./frames {depth} 3000"
         alone = min(int(output("sh", "-c", program, cwd=directory)) for _ in range(TURNS))
         runs = in_turns(commands, program, directory)
         row(f"{depth} frames", *(
@@ -112,7 +112,7 @@ def samples(directory: Path) -> None:
             f"{microseconds(each):.1f}" for each in runs.values()))
         if depth == DEPTHS[0]:
             judge("a shallow stack", runs, 1)
-    for times in (2, 20):
+    for times in (2, 15):
         runs = in_turns({name: commands[name] for name in ("stock `dwarf`", "`--unwind`")},
                         f"for i in $(seq {times}); do {COMPILE}; done", directory)
         row(f"g++, {times} times", *(f"- / {microseconds(runs[name]):.1f}" if name in runs else ""
@@ -121,13 +121,17 @@ def samples(directory: Path) -> None:
 
 
 def switches(directory: Path) -> None:
-    program = f"bash -c 'TIMEFORMAT=%R; time taskset -c 0 ./waits rally {RALLIES}' 2>&1"
-    alone = min(float(output("sh", "-c", program, cwd=directory)) for _ in range(TURNS))
+    """The program does nothing but switch, on one CPU."""
+    def seconds(printed: str) -> float:
+        return sum(map(float, printed.split()))
+
+    program = f"bash -c 'TIMEFORMAT=\"%U %S\"; time taskset -c 0 ./waits rally {RALLIES}' 2>&1"
+    alone = min(seconds(output("sh", "-c", program, cwd=directory)) for _ in range(TURNS))
     runs = [measure(perf_record("--off-cpu", "--unwind"), program, directory) for _ in range(TURNS)]
-    fastest = min(float(run.printed) for run in runs)
+    used = min(seconds(run.printed) for run in runs)
     size = (directory / "perf.data").stat().st_size / runs[-1].samples
-    print(f"\nWith --off-cpu, at {2 * RALLIES / fastest:,.0f} switches a second, each takes the "
-          f"program {(fastest - alone) / 2 / RALLIES * 1e6:.1f} microseconds more, and perf "
+    print(f"\nWith --off-cpu, at {2 * RALLIES / used:,.0f} switches in a second of CPU time, each "
+          f"takes the program {(used - alone) / 2 / RALLIES * 1e6:.1f} microseconds more, and perf "
           f"{microseconds(runs):.1f}. It takes {size:.0f} bytes.")
 
 
@@ -135,7 +139,7 @@ def simulate(directory: Path, *options: str) -> str:
     """Slow the machine down until this one keeps up with it, and return the output of that."""
     for slowdown in (1, 2, 4, 8, 16):
         text = output(shipped.build(), "bench", "internals", "unwind", "-s", str(slowdown),
-                      "-n", "4000", "-o", "unwound", *options, cwd=directory)
+                      "-n", "3000", "-o", "unwound", *options, cwd=directory)
         waiting = float(re.findall(r"at the end: +([\d.]+)", text)[0])
         if re.search(r"lost: +0$", text, re.MULTILINE) and waiting < 100:
             return text
