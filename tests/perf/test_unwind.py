@@ -31,7 +31,7 @@ SHELL_TESTS = sorted({name for patch in PATCHES for name in shell_names(patch)})
 @pytest.fixture(scope="module", autouse=True)
 def toolchain() -> None:
     need_recording()
-    need("binutils", "lld", "mold", "xz-utils")
+    need("binutils", "bzip2", "dwz", "g++", "lld", "mold", "xz-utils")
     need_32_bit()
 
 

@@ -15,7 +15,8 @@ OPTIONS = ("WERROR=0", "BUILD_BPF_SKEL=0", "NO_LIBPYTHON=1", "NO_JEVENTS=1", "NO
            "NO_CAPSTONE=1", "NO_LIBBABELTRACE=1", "NO_BABELTRACE2=1", "NO_LIBDEBUGINFOD=1",
            "NO_RUST=1", "NO_SHELLCHECK=1", "NO_SDT=1")
 # Without the helper next to it, perf cannot unwind a 32-bit task out of a system call.
-PROGRAMS = ("perf", "perf-read-vdso32")
+# `perf archive` is a script, which perf finds on the path.
+PROGRAMS = ("perf", "perf-read-vdso32", "perf-archive")
 # For the builds that are only tested, and not timed or shipped.
 UNOPTIMISED = ("DEBUG=1", "EXTRA_CFLAGS=-O0 -g0")
 FLAVOURS = {
