@@ -112,10 +112,22 @@ def test_one_event_is_drawn_by_its_samples(recording):
 
 
 def test_placeholder_in_the_header_stays_text(recording):
-    page = perf("script", "report", "flamegraph", "-i", "my.data", "--", "-o", "-", "--event",
-                "/** @flamegraph_json **/", cwd=recording)
+    perf("record", "-q", "-e", "cpu-clock:u", "-o", "other.data", "sh", "-c", "./shallow 100",
+         "/** @flamegraph_json **/", cwd=recording)
+    page = perf("script", "report", "flamegraph", "-i", "other.data", "--", "-o", "-",
+                cwd=recording)
     options = json.loads(re.search(r'id="options".*?>(.*)</script>', page)[1])
-    assert options["context"].endswith("/** @flamegraph_json **/")
+    assert "/** @flamegraph_json **/" in options["context"]
+
+
+@pytest.mark.parametrize("script, selection", [
+    ("flamegraph", ("--", "--event", "nope")), ("flamegraph", ("--comms", "nope", "--")),
+    ("pprof", ("--comms", "nope", "--"))])
+def test_empty_selection_is_an_error(script, selection, recording):
+    done = run(shipped.build(), "perf", "script", "report", script, "-i", "my.data", *selection,
+               "-o", "empty", cwd=recording)
+    assert done.returncode == 1 and "No samples" in done.stderr
+    assert not (recording / "empty").exists()
 
 
 def test_missing_template_is_an_error_without_a_terminal(recording):
@@ -140,15 +152,20 @@ def test_thousands_of_frames_are_drawn(tmp_path):
     ([("cycles:P", 0, 250)], [40_000_000]),
     ([("cpu_core/cycles/", 0, 250), ("cpu_atom/cycles/", 0, 500)], [40_000_000, 20_000_000]),
     ([("cycles", 0, 250), ("task-clock", 1, 250), ("cpu-clock", 1, 250)], [70]),
+    ([("cpu-clock:u", 1, 250), ("cpu-clock:k", 1, 250)], [70, 70]),
+    ([("cycles:u", 0, 500), ("cycles", 0, 250)], [40_000_000]),
+    ([("cycles:u", 0, 500), ("cycles:k", 0, 250)], [20_000_000, 40_000_000]),
     ([("cycles", 0, 0), ("stalled-cycles-frontend", 0, 250)], [])])
 def test_which_samples_stand_for_time(events, nanoseconds):
     """Each event has ten samples, with a period of 7."""
     profile = runpy.run_path(ROOT / "tools/perf/scripts/python/stack_profile.py")["Profile"]()
     for name, kind, frequency in events * 10:
+        pmu = {"cpu_core": 4, "cpu_atom": 10}.get(name.partition("/")[0], 0)
+        excluded = {":u": 0b110, ":k": 0b101}.get(name[-2:], 0)
         profile.add({"ev_name": name, "comm": "a", "callchain": [],
                      "sample": {"pid": 1, "period": 7},
-                     "attr": struct.pack("IIQQQQQ", kind, 0, 0, frequency or 7, 0, 0,
-                                         bool(frequency) << 10)})
+                     "attr": struct.pack("IIQQQQQ", kind, 0, pmu << 32, frequency or 7, 0, 0,
+                                         bool(frequency) << 10 | excluded << 4)})
     assert [weight.nanoseconds(stack.event) for stack, weight in profile.stacks.items()
             if stack.event in profile.on_cpu_events()] == nanoseconds
 
