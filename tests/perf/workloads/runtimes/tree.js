@@ -16,5 +16,5 @@ function trunk(x) {
 }
 
 let x = 1;
-for (const end = Date.now() + 2000; Date.now() < end;)
+while (process.cpuUsage().user < 2e6)
   x = trunk(x);
