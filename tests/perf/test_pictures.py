@@ -5,6 +5,7 @@ import json
 import os
 import re
 import runpy
+import shutil
 import struct
 import subprocess
 from collections import Counter
@@ -112,8 +113,12 @@ def test_one_event_is_drawn_by_its_samples(recording):
 
 
 def test_placeholder_in_the_header_stays_text(recording):
-    perf("record", "-q", "-e", "cpu-clock:u", "-o", "other.data", "sh", "-c", "./shallow 100",
-         "/** @flamegraph_json **/", cwd=recording)
+    """The header has the path of the perf that recorded."""
+    directory = recording / "** @flamegraph_json **"
+    directory.mkdir()
+    shutil.copy(shipped.build(), directory)
+    succeed(directory / "perf", "record", "-q", "-e", "cpu-clock:u", "-o", "other.data",
+            "./shallow", "100", cwd=recording)
     page = perf("script", "report", "flamegraph", "-i", "other.data", "--", "-o", "-",
                 cwd=recording)
     options = json.loads(re.search(r'id="options".*?>(.*)</script>', page)[1])
