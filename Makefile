@@ -39,7 +39,7 @@ lab/run --help             run any command on an emulated PMU
 
 BASE is 7.3 (the default), 6.18, 6.12, 6.1, perf or refuse.
 demo, apply, patches, selftest and mail take the whole kernel series. PART=name takes one part and
-those that it needs: sizes, fix, entry or regs-intr. STABLE=1 takes sizes and fix.
+those that it needs: sizes, fix, entry, regs-intr or shstk. STABLE=1 takes sizes and fix.
 mail BASE=perf takes the parts in patches/perf/parts in the same way.
 mail PATCH='words' writes the one patch that has those words in its subject.
 endef

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 import pytest
 
-pytest.register_assert_rewrite("contract", "entry", "harness", "losses", "project", "scenarios")
+pytest.register_assert_rewrite("contract", "entry", "harness", "losses", "project", "scenarios",
+                               "shadow")
 
 import project  # noqa: E402
 from precise.build import kernel  # noqa: E402
@@ -22,6 +23,11 @@ def patched():
 @pytest.fixture(scope="session")
 def fix():
     return kernel.build("7.3", series.patches("7.3", part="fix"))
+
+
+@pytest.fixture(scope="session")
+def recent():
+    return kernel.build("7.3", config="recent")
 
 
 @pytest.fixture(scope="session")

@@ -115,4 +115,4 @@ static void gen_pmu_fusible(DisasContext *s, bool fusible)
     gen == gen_JMP_m ? PMU_BRANCH_JMP_INDIRECT :                            \
     gen == gen_SYSCALL || gen == gen_SYSRET || gen == gen_SYSENTER ||       \
     gen == gen_SYSEXIT || gen == gen_INT || gen == gen_INT3 ||              \
-    gen == gen_IRET ? PMU_BRANCH_FAR : PMU_BRANCH_NONE)
+    gen == gen_IRET || gen == gen_ERET ? PMU_BRANCH_FAR : PMU_BRANCH_NONE)

@@ -63,12 +63,6 @@ static inline PMUMode pmu_mode(uint32_t hflags)
     return hflags & HF_CPL_MASK ? PMU_USER : PMU_KERNEL;
 }
 
-/* Page table isolation gives a process two adjacent top-level tables. */
-static inline gpointer pmu_address_space(CPUX86State *env)
-{
-    return GSIZE_TO_POINTER(env->cr[3] & MAKE_64BIT_MASK(13, 39));
-}
-
 static inline uint64_t pmu_counter_bit(int index)
 {
     return BIT_ULL(index < PMU_MAX_GP ? index
@@ -92,6 +86,7 @@ void pmu_raise(CPUX86State *env, PMULine line);
 PMURegs pmu_regs(CPUX86State *env, const PMUBoundary *at);
 uint64_t pmu_tsc(CPUX86State *env);
 uint64_t pmu_instructions(const PMUState *pmu);
+gpointer pmu_address_space(CPUX86State *env);
 
 /* event.c */
 uint64_t pmu_counter_select(const PMUState *pmu, int index);
@@ -125,13 +120,14 @@ bool pmu_ibs_msr(CPUX86State *env, uint32_t msr, uint64_t *value, bool write);
 
 /* calls.c */
 void pmu_calls_plan(CPUX86State *env, PMUPlan *plan);
-void pmu_calls_retire(CPUX86State *env);
-void pmu_calls_print(CPUX86State *env, FILE *file);
+void pmu_calls_retire(CPUX86State *env, uint64_t user_sp);
+void pmu_calls_print(CPUX86State *env, uint64_t sp, FILE *file);
 
 /* truth.c */
 bool pmu_truth_open(const char *path, Error **errp);
 void pmu_truth_record(CPUX86State *env, PMURegs state, char kind, int counter);
 void pmu_truth_mark(uint32_t number);
+uint64_t pmu_truth_user_sp(CPUX86State *env);
 void pmu_truth_nmi(CPUX86State *env, const PMUBoundary *at);
 
 #endif

@@ -62,8 +62,8 @@ static bool settle(CPUX86State *env, const PMUBoundary *at)
     pmu_lbr_retire(env, at);
     pmu_counters_retire(env, at, retired);
     pmu_ibs_retire(env, at, total);
-    if (retired[PMU_USER]) {
-        pmu_calls_retire(env);
+    if (retired[PMU_USER] && env_archcpu(env)->pmu_config.calls) {
+        pmu_calls_retire(env, pmu_truth_user_sp(env));
     }
 
     for (int line = 0; line < PMU_LINES; line++) {

@@ -57,6 +57,17 @@ static void print(CPUX86State *env, char kind, const Registers *regs)
     }
 }
 
+/* Return the SP that user code has, or with which it has left user mode. */
+uint64_t pmu_truth_user_sp(CPUX86State *env)
+{
+    Registers *user = NULL;
+
+    if (log_file && pmu_mode(env->hflags) == PMU_KERNEL) {
+        user = g_hash_table_lookup(left_user, pmu_address_space(env));
+    }
+    return user ? user->state.gpr[R_ESP] : env->regs[R_ESP];
+}
+
 void pmu_truth_record(CPUX86State *env, PMURegs state, char kind, int counter)
 {
     const PMUInsn *insn = &env->pmu.insn;
@@ -74,7 +85,7 @@ void pmu_truth_record(CPUX86State *env, PMURegs state, char kind, int counter)
         fprintf(log_file, " %" PRIx64, env->xmm_regs[i / 2].ZMM_Q(i % 2));
     }
     fputc('\n', log_file);
-    pmu_calls_print(env, log_file);
+    pmu_calls_print(env, pmu_truth_user_sp(env), log_file);
 }
 
 void pmu_truth_mark(uint32_t number)
@@ -96,7 +107,7 @@ void pmu_truth_nmi(CPUX86State *env, const PMUBoundary *at)
     regs = capture(env, pmu_regs(env, at), 0);
     print(env, 'P', &regs);
     fputc('\n', log_file);
-    pmu_calls_print(env, log_file);
+    pmu_calls_print(env, pmu_truth_user_sp(env), log_file);
 
     user = g_hash_table_lookup(left_user, pmu_address_space(env));
     if (user && pmu_mode(env->hflags) == PMU_KERNEL) {
@@ -115,6 +126,10 @@ void x86_pmu_leave_user(CPUX86State *env, int cause, uint64_t resume_ip)
     }
     QEMU_LOCK_GUARD(&log_lock);
     regs = capture(env, pmu_regs(env, &at), cause);
+    if (cause == PMU_BY_SYSCALL && !(env->cr[4] & CR4_FRED_MASK)) {
+        regs.state.gpr[R_ECX] = resume_ip;
+        regs.state.gpr[R_R11] = regs.state.flags & ~RF_MASK;
+    }
     g_hash_table_insert(left_user, pmu_address_space(env),
                         g_memdup2(&regs, sizeof(regs)));
 }

@@ -54,6 +54,20 @@ uint64_t pmu_instructions(const PMUState *pmu)
     return count;
 }
 
+/*
+ * Page table isolation gives a process two adjacent top-level tables, and user
+ * code runs on the second.  Without it, they can belong to two processes.
+ */
+gpointer pmu_address_space(CPUX86State *env)
+{
+    static uint64_t second = BIT(12);
+
+    if (pmu_mode(env->hflags) == PMU_USER) {
+        second &= env->cr[3];
+    }
+    return GSIZE_TO_POINTER((env->cr[3] & MAKE_64BIT_MASK(12, 40)) | second);
+}
+
 /* Send an interrupt on its way, unless one is on its way already. */
 void pmu_raise(CPUX86State *env, PMULine line)
 {

@@ -10,7 +10,7 @@ from ..queue import series
 PACKAGES = ("gcc", "libc6-dev", "make", "flex", "bison", "bc", "libelf-dev", "lz4", "perl")
 CONFIGS = ROOT / "lab/configs"
 FRAGMENTS = {"lab": ("lab",), "debug": ("lab", "debug"), "distro": ("lab", "distro"),
-             "i386": ("lab", "i386")}
+             "i386": ("lab", "i386"), "recent": ("lab", "recent")}
 # The same sources give the same image, so a run repeats on a rebuilt kernel too.
 STAMP = {"KBUILD_BUILD_TIMESTAMP": "1970-01-01", "KBUILD_BUILD_USER": "lab",
          "KBUILD_BUILD_HOST": "lab", "KBUILD_BUILD_VERSION": "1"}

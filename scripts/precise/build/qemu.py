@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Build QEMU with the PMU model."""
+"""Build QEMU with the PMU model, FRED and shadow stacks."""
 import functools
 from pathlib import Path
 
@@ -24,9 +24,11 @@ CONFIGURE = ("--target-list=x86_64-softmmu", "--without-default-features",
 
 @functools.cache
 def build() -> Path:
-    model = ROOT / "lab/model"
-    patches = sorted(model.glob("*.patch"))
-    files = {f"target/i386/pmu/{file.name}": file for file in sorted(model.glob("*.[ch]*"))}
+    cpu, model = ROOT / "lab/cpu", ROOT / "lab/model"
+    patches = [*sorted(cpu.glob("*.patch")), *sorted(model.glob("*.patch"))]
+    files = {f"target/i386/{place}/{file.name}": file
+             for place, folder in (("tcg/system", cpu), ("pmu", model))
+             for file in sorted(folder.glob("*.[ch]*"))}
     files["configs/devices/x86_64-softmmu/lab.mak"] = model / "devices.mak"
     origin = sources.source("qemu")
 

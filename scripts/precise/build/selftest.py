@@ -42,3 +42,24 @@ def build(stable: bool = False, part: str = "", base: str = "7.3") -> Path:
     return programs.build(folder / "precise_regs.c", "-static", f"-I{harness}",
                           f"-iquote{harness}/perf_events", f"-ffile-prefix-map={folder}/=",
                           "-Wl,--discard-all", modules=modules(folder))
+
+
+def new_header() -> Path:
+    """Return a directory with linux/perf_event.h as the part `shstk` leaves it."""
+    repository = sources.source("7.3").repository
+    tree = sources.patched_tree_id(repository, series.patches("7.3", part="shstk"), {})
+    header = sources.git(repository, "show", f"{tree}:include/uapi/linux/perf_event.h")
+
+    def make(into: Path) -> None:
+        (into / "linux").mkdir()
+        (into / "linux/perf_event.h").write_text(header)
+
+    return cache.entry(f"src/uapi-{cache.key(header)}", make)
+
+
+@functools.cache
+def shstk() -> Path:
+    harness = sources.excerpt("7.3", *HARNESS, f"{FOLDER}/perf_events") / FOLDER
+    return programs.build(SOURCES / "shstk_callchain.c", "-static", "-fno-inline",
+                          "-fno-optimize-sibling-calls", f"-I{new_header()}",
+                          f"-I{harness}", f"-iquote{harness}/perf_events")

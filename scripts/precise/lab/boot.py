@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from ..build import qemu
-from ..host.system import Arg, Error, tail
+from ..build import programs, qemu
+from ..host.system import ROOT, Arg, Error, tail
 from . import initramfs
 
 # The drivers choose by family and model number.
@@ -39,6 +39,13 @@ LONG_SKID = (20, 60)
 
 # Under icount, a byte-wise REP MOVS is the slowest way to copy.
 CPU = "max,-la57,-svm,-mpx,-pku,-pks,-monitor,-erms,-fsrm,-fzrm,-fsrs,-fsrc"
+FRED_FEATURES = ("fred", "lkgs")
+SHSTK_FEATURES = ("cet-ss", "xsavec", "xsaves")
+# Linux does not trust the XSAVES of Zen 2, which has no shadow stacks either.
+ZEN_3 = "family=25,model=1"
+# Linux gives up FRED for page table isolation, and older ones use it only on request.
+# Its triple fault needs an IDT to break, so the guest resets itself through the chipset.
+FRED_BOOT = "fred=on pti=off reboot=p"
 BOOT = ("console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t nokaslr nmi_watchdog=0 "
         "tsc=reliable tsc_early_khz=1000000 no_timer_check")
 # For the "distro" configuration. Call depth tracking also needs the PMU "skylake".
@@ -67,6 +74,8 @@ class Guest:
     fuse: bool = False
     calls: bool = False
     invalid_rips: int = 0
+    fred: bool = False
+    shstk: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,9 @@ def escape(path: Path) -> str:
 
 
 def cpu_option(guest: Guest) -> str:
-    options = [CPU, PMUS[guest.pmu]]
+    options = [CPU, PMUS[guest.pmu], *[ZEN_3] * (guest.shstk and guest.pmu == "ibs")]
+    options += [f"-{name}" for name in
+                FRED_FEATURES * (not guest.fred) + SHSTK_FEATURES * (not guest.shstk)]
     if guest.pmu != "none":
         low, high = guest.skid or (LONG_SKID if guest.pmu == "ibs" else (0, 0))
         options.append(f"pmu-model={guest.pmu},pmu-skid-min={low},pmu-skid-max={high},"
@@ -100,14 +111,21 @@ def share(tag: str, path: Path, *options: str) -> list[str]:
 
 def qemu_command(guest: Guest, initrd: Path, cwd: Path, job: Path) -> list[Arg]:
     cpus = guest.cpus or (2 if guest.pmu in HYBRID_PMUS else 1)
+    append = f"{BOOT} {guest.append}" + f" {FRED_BOOT}" * guest.fred
     return [qemu.build(), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
             "-L", "/usr/share/seabios", "-L", "/usr/share/qemu", "-machine", "pc,smm=off",
             "-m", "1G", "-smp", f"{cpus},sockets={cpus}", "-cpu", cpu_option(guest),
             "-accel", "tcg", "-icount", "shift=3,sleep=off", "-seed", str(guest.seed),
             "-rtc", "clock=vm,base=2026-01-01",
-            "-kernel", guest.bzimage, "-initrd", initrd, "-append", f"{BOOT} {guest.append}",
+            "-kernel", guest.bzimage, "-initrd", initrd, "-append", append,
             "-chardev", f"file,id=console,path={escape(job)}/console", "-serial", "chardev:console",
             *share("root", Path("/"), "readonly=on"), *share("cwd", cwd), *share("job", job)]
+
+
+def requirement(guest: Guest) -> list[Arg]:
+    """Return a wrapper that fails unless the kernel uses the features that were asked for."""
+    features = ",".join(["fred"] * guest.fred + ["shstk"] * guest.shstk)
+    return [programs.build(ROOT / "lab/guest/require.c", "-static"), features] if features else []
 
 
 def follow(machine: "subprocess.Popen[bytes]", streams: Mapping[Path, BinaryIO],
@@ -138,7 +156,8 @@ def stream(guest: Guest, command: Sequence[Arg], cwd: Path, stdout: BinaryIO, st
         job.mkdir()
         for name in ("stdout", "stderr", "status", "console"):
             (job / name).touch()
-        initrd = initramfs.write(Path(scratch), guest.bzimage, [*map(str, command)], cwd, env)
+        initrd = initramfs.write(Path(scratch), guest.bzimage,
+                                 [*map(str, (*requirement(guest), *command))], cwd, env)
         log = Path(scratch, "qemu.log")
         with log.open("wb") as sink, subprocess.Popen(
                 qemu_command(guest, initrd, cwd, job), stdin=subprocess.DEVNULL, stdout=sink,
