@@ -17,6 +17,9 @@
 
 #include "handlers.h"
 #include "loops.h"
+#ifdef SHADOW_LOOPS
+#include "shadow_loops.h"
+#endif
 
 #define MAX_EVENTS	2
 #define RING_PAGES	256

@@ -26,21 +26,24 @@
 #define THREADS		2
 #define MAX_EVENTS	12	/* more than any PMU has counters */
 #define NOBODY		65534
+#define SHSTK_ENABLE	0x5001
 #define SYSCTL		"/proc/sys/kernel/"
 
 enum tally {
 	SAMPLES, CHECKED, UNPRIVILEGED, LOST, THROTTLED, MULTIPLEXED, FORKS, EXECS, SIGNALS,
-	HOTPLUGS, UNWINDING, DUMPS, SMALLEST_DUMPS, LARGEST_DUMPS, TALLIES,
+	HOTPLUGS, UNWINDING, DUMPS, SMALLEST_DUMPS, LARGEST_DUMPS, SHADOW_CHAINS, TALLIES,
 };
 
 static const char * const tally_names[TALLIES] = {
 	"samples", "checked", "unprivileged", "lost", "throttled", "multiplexed", "forks", "execs",
 	"signals", "hotplugs", "unwinding", "dumps", "smallest_dumps", "largest_dumps",
+	"shadow_chains",
 };
 
 /* Shared by all processes. */
 static unsigned long *tallies;
 static unsigned long wanted;
+static bool has_shstk;
 
 struct event {
 	struct perf_event_attr attr;
@@ -109,6 +112,8 @@ static struct perf_event_attr random_attr(bool kernel, int peers)
 		attr.sample_period = (kernel || ibs ? 8000 + below(8000) : 40 + below(400)) * peers;
 	for (int i = 0; i < sizeof(fields) / sizeof(*fields); i++)
 		attr.sample_type |= one_in(2, fields[i]);
+	if (has_shstk && below(4))
+		attr.shstk_callchain = 1;
 	if (attr.sample_type & PERF_SAMPLE_REGS_USER)
 		attr.sample_regs_user = random_mask();
 	if (attr.sample_type & PERF_SAMPLE_REGS_INTR)
@@ -178,6 +183,8 @@ static void drain(struct event *event, const struct workload *workload)
 		add(SAMPLES, 1);
 		add(UNPRIVILEGED, !!geteuid());
 		add(UNWINDING, !!(attr->sample_type & UNWINDS));
+		add(SHADOW_CHAINS, attr->sample_type & PERF_SAMPLE_CALLCHAIN &&
+		    record->misc & PERF_RECORD_MISC_SHSTK);
 		add(DUMPS, !!sample.stack_words);
 		add(SMALLEST_DUMPS, attr->sample_stack_user == 8);
 		add(LARGEST_DUMPS, attr->sample_stack_user == 65528);
@@ -285,7 +292,11 @@ static void count_signal(int number)
 static void run_process(unsigned long seed, bool privileged)
 {
 	pthread_t threads[THREADS];
+	long ax = SYS_arch_prctl;
 
+	/* With a new shadow stack, a wrapper could not return. Nor does this function. */
+	asm volatile("syscall" : "+a" (ax) : "D" (SHSTK_ENABLE), "S" (1) : "rcx", "r11", "memory");
+	has_shstk = !ax;
 	if (!privileged && setuid(NOBODY))
 		err(1, "setuid");
 	signal(SIGALRM, count_signal);

@@ -76,8 +76,6 @@ def wrong_since(block, left, bits):
     fast = left.detail in (truth.BY_SYSCALL, truth.BY_SYSENTER)
     if fast or left.detail == INT80:
         ignore.append("ax")
-    if left.detail == truth.BY_SYSCALL:
-        expected.update(cx=expected["ip"], r11=expected["flags"] & ~RESUME_FLAG)
     if fast and bits == 32:
         # The vDSO and the kernel shuffle these between them, to look like INT 0x80.
         ignore += ["cx", "bp", "flags", *(f"r{n}" for n in range(8, 16))]

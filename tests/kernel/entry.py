@@ -42,6 +42,14 @@ def entry_instructions(image, pattern):
     return {int(at, 16) for at in re.findall(rf"^(\w+):.*\t(?:{pattern})", listing, re.MULTILINE)}
 
 
+def eretu(image):
+    """Older binutils do not know that instruction."""
+    start = symbol(image, "asm_fred_exit_user")
+    listing = output("objdump", "-d", f"--start-address={start}", f"--stop-address={start + 64}",
+                     image.with_name("vmlinux"))
+    return int(re.search(r"^(\w+):\tf3 0f 01 ca", listing, re.MULTILINE)[1], 16)
+
+
 def at_skid_zero(image, directory, loop, pmu="icelake", bits=64, append="", parts=contract.WHOLE):
     """A sample on the last user instruction has its PMI on the first of the kernel's."""
     jobs = [Job(loop, (opens(pmu, Attr(DWARF, level, 1009 if pmu == "ibs" else 53)),),
@@ -76,7 +84,8 @@ def walk(guest, directory, loop, length=400, **options):
         # It samples the kernel anyway, and all over.
         job = Job(loop, (Attr(DWARF, 2, 1009, True, stack=8, kernel_chain=False),), 500, 12)
     found = by_distance(replace(guest, skid=(0, length)), directory, job, SYSTEM_CALLS, **options)
-    returns = entry_instructions(guest.bzimage, "iretq|sysret")
+    returns = ({eretu(guest.bzimage)} if guest.fred
+               else entry_instructions(guest.bzimage, "iretq|sysret"))
     lengths = Counter(distance for distance in found for nmi, _ in found[distance]
                       if nmi.regs["ip"] in returns)
     # An interrupted call takes longer. Under IBS, so many are that their length can be commonest.
@@ -103,7 +112,14 @@ def walk_interruption(guest, directory, cause, length=110, **options):
         clock = Attr(precise=0, period=30011, type=abi.TYPE_SOFTWARE)
         job = Job("compute", (attr, clock), 20000, 16)
         guest, vector = replace(guest, skid=(length, 2 * length)), LOCAL_TIMER
-    found = by_distance(guest, directory, job, (vector,), **options)
+    found = defaultdict(list)
+    # One run has only a few PMIs at each distance from a timer interrupt, and can miss some.
+    for seed in range(guest.seed, guest.seed + 4):
+        for distance, pairs in by_distance(replace(guest, seed=seed), directory, job, (vector,),
+                                           **options).items():
+            found[distance] += pairs
+        if {*range(length)} <= {*found}:
+            break
     assert {*range(length)} <= {*found}
     return [pair for distance in range(length) for pair in found[distance]]
 

@@ -28,7 +28,8 @@ OFTEN = 10
 # The code that handles the user's registers, or runs on another stack than the task's.
 WATCHED = re.compile(r"entry_|asm_exc_(page_fault|debug)|asm_int80|error_|paranoid_|sync_regs|"
                      r"syscall_return|swapgs_restore|restore_|native_irq_return|handle_exception|"
-                     r"__begin_SYSENTER|sysret32|do_SYSENTER|__switch_to|exc_debug|ret_to_user")
+                     r"__begin_SYSENTER|sysret32|do_SYSENTER|__switch_to|exc_debug|ret_to_user|"
+                     r"asm_fred_")
 # For each path: its loop, the laps in a round, and where some PMIs must land.
 PATHS = {
     "system call": ("syscall", 175, "entry_SYS|__begin_SYSENTER"),
@@ -227,6 +228,8 @@ def compare(stock, image, directory, path, kind, bits=64, pti="on", complete=Tru
     assert not (unseen := often - {key[:2] for key in after}), sorted(unseen)
     # A skid ends before any C handler starts.
     goal = "(asm_)?" * (kind == "user") + PATHS[path][2]
+    if guest.fred and "switch" not in path:
+        goal = "asm_fred_entrypoint_user"
     assert len({key[:2] for key in lost if re.match(goal, key[0])}) >= 3
     assert not complete or not {key: place.wrong for key, place in after.items() if place.wrong}
     return before, after

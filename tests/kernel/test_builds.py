@@ -17,9 +17,11 @@ full = pytest.mark.full
 # Debian 12's sparse predates that keyword.
 SPARSE = ("C=2", "CHECK=sparse -D__typeof_unqual__=__typeof__")
 ARM_GCC, CLANG = "aarch64-linux-gnu-gcc-12", "clang-19"
-ENTRY_OPTIONS = "CONFIG_X86_FRED=y\nCONFIG_X86_KERNEL_IBT=y\n"
+X86_OPTIONS = "".join(f"CONFIG_{name}=y\n" for name in (
+    "X86_FRED", "X86_KERNEL_IBT", "X86_USER_SHADOW_STACK", "X86_X32_ABI", "BPF_SYSCALL",
+    "VIRTUALIZATION", "KVM", "KVM_AMD"))
 TARGETS = {
-    "x86-64": ("x86", ENTRY_OPTIONS),
+    "x86-64": ("x86", X86_OPTIONS),
     "i386": ("x86", "CONFIG_64BIT=n\n"),
     "intel": ("x86", "CONFIG_CPU_SUP_AMD=n\nCONFIG_IA32_EMULATION=n\n"),
     "amd": ("x86", "CONFIG_CPU_SUP_INTEL=n\n"),
@@ -30,7 +32,8 @@ TARGETS = {
 def objects_of(patches, config, arch="x86"):
     """List the touched files that this configuration compiles."""
     needs = {"/intel/": "CPU_SUP_INTEL", "/amd/": "CPU_SUP_AMD", "entry_64": "X86_64",
-             "entry_32": "X86_32", "_compat": "IA32_EMULATION"}
+             "entry_32": "X86_32", "_compat": "IA32_EMULATION", "signal_64": "X86_64",
+             "/bpf/": "BPF_SYSCALL", "shstk": "X86_USER_SHADOW_STACK"}
     return [name[:-1] + "o" for name in series.files(patches)
             if re.match(rf"(kernel|arch/{arch})/.*\.[cS]$", name)
             and all(f"CONFIG_{needs[part]}=y" in config for part in needs if part in name)]

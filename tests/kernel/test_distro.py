@@ -42,7 +42,7 @@ def test_guest_reports_the_mitigations(tmp_path, base, pmu, parameter, thunk, si
                     "mds:.*" + ("Not affected" if pmu == "ibs" else "Clear CPU buffers"),
                     "Dynamic Preempt: full", "Booting paravirtualized kernel on bare hardware"):
         assert re.search(pattern, report), pattern
-    # QEMU has no CET to enforce IBT with. Its instructions are there, and do nothing.
+    # The lab has no IBT. Its instructions are there, and do nothing.
     assert not re.search(r"^flags.* ibt\b", report, re.MULTILINE)
     assert entry.symbol(machine.bzimage, "entry_SYSCALL_64") in entry.entry_instructions(
         machine.bzimage, "endbr64")

@@ -17,14 +17,16 @@ PART_PATCHES = 15
 def test_each_part_applies_with_what_it_needs(base):
     repository = sources.source(base).repository
     parts = {part.name: part.patches for part in series.parts(base)}
-    assert tuple(parts) == ("sizes", "fix", "entry", "regs-intr")
+    mainline = {"shstk": ["fix", "entry", "shstk"]} if base == series.MAINLINE else {}
+    assert tuple(parts) == ("sizes", "fix", "entry", "regs-intr", *mainline)
     assert {name: [part.name for part in series.parts(base, part=name)] for name in parts} == {
         "sizes": ["sizes"], "fix": ["fix"], "entry": ["fix", "entry"],
-        "regs-intr": ["fix", "regs-intr"]}
+        "regs-intr": ["fix", "regs-intr"], **mainline}
     assert series.patches(base, stable=True) == [*parts["sizes"], *parts["fix"]]
     for name in parts:
         sources.patched_tree_id(repository, series.patches(base, part=name), {})
-    backwards = [*parts["sizes"], *parts["fix"], *parts["regs-intr"], *parts["entry"]]
+    backwards = [*parts["sizes"], *parts["fix"], *parts["regs-intr"], *parts["entry"],
+                 *parts.get("shstk", ())]
     assert (sources.patched_tree_id(repository, backwards, {})
             == sources.patched_tree_id(repository, series.patches(base), {}))
 

@@ -4,7 +4,7 @@ import resource
 import statistics
 import tempfile
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..build import kernel, perf, programs
@@ -13,13 +13,15 @@ from ..host.system import Error, output
 from ..lab import abi, boot, sampler, truth
 from ..lab.abi import Attr
 from ..lab.sampler import Job
-from ..oracle import profiles
+from ..oracle import profiles, shadow_stacks
 from ..oracle.profiles import Recording
 from ..queue import series
 from . import report
 
 STOCK: list[Path] = []
 TICKS_PER_INSTRUCTION = 8
+# Where the timer ticks fall moves the result of one run by a few instructions.
+REPEATS = 7
 # What perf says if the event does not open.
 REFUSAL = "Failure to open"
 # Asking for a wake-up by count keeps an event from using large PEBS.
@@ -27,17 +29,29 @@ PLAIN = Attr(abi.TID | abi.TIME | abi.PERIOD, period=20011, kernel=True, wakeup=
 REQUESTS = {"no registers": PLAIN,
             "DWARF": replace(PLAIN, sample=PLAIN.sample | abi.DWARF, stack=8192)}
 LARGE = Attr(abi.TID | abi.REGS_USER, period=211, user_mask=abi.GPRS)
+# As in lab/guest/shadow_loops.h.
+FRAMES = 40
+CHAIN = replace(PLAIN, sample=PLAIN.sample | abi.CALLCHAIN)
+CALL_GRAPHS = {"dwarf": REQUESTS["DWARF"], "-g": CHAIN, "shstk": replace(CHAIN, shstk=True)}
+
+
+@dataclass(frozen=True)
+class ChainCost:
+    instructions: int
+    size: int
+    frames: int
 
 
 def sample_cost(image: Path, pmu: str, directory: Path) -> dict[str, int]:
     """Count the instructions from NMI to return, and large PEBS's records an interrupt."""
-    jobs = [Job("gaps", (attr,), 101) for attr in REQUESTS.values()]
+    jobs = [Job("gaps", (attr,), 101) for attr in REQUESTS.values() for _ in range(REPEATS)]
     jobs += [Job("compute", (LARGE,), 20000, 4)] * (pmu != "ibs")
     # The length of the dump depends on where the stack starts.
     outcomes = sampler.run(boot.Guest(image, pmu, (0, 0), append="norandmaps"), jobs, directory)
-    costs = {name: outcome.measured // TICKS_PER_INSTRUCTION
-             for name, outcome in zip(REQUESTS, outcomes)}
-    for large in outcomes[len(REQUESTS):]:
+    costs = {name: statistics.median_low(each.measured for each in outcomes
+                                         if each.job.attrs == (attr,)) // TICKS_PER_INSTRUCTION
+             for name, attr in REQUESTS.items()}
+    for large in outcomes[len(REQUESTS) * REPEATS:]:
         batches = Counter(record.nmi.instructions for record in large.records if record.nmi)
         costs["large PEBS"] = statistics.median_low(batches.values())
     return costs
@@ -52,6 +66,34 @@ def series_cost(directory: Path) -> str:
                   before[name], after[name], f"{after[name] - before[name]:+}")
                  for name in before]
     return report.table(("PMU", "request", "unit", "stock", "patched", "change"), rows, 3)
+
+
+def chain_costs(image: Path, pmu: str, directory: Path) -> dict[str, ChainCost]:
+    """Measure a sample of a deep stack, in a program with frame pointers and a shadow stack."""
+    jobs = [Job("deep_gaps", (replace(attr, max_stack=FRAMES),), 101)
+            for attr in CALL_GRAPHS.values()]
+    guest = boot.Guest(image, pmu, (0, 0), append="norandmaps", shstk=True)
+    return {name: ChainCost(
+        outcome.measured // TICKS_PER_INSTRUCTION,
+        statistics.mode(8 + len(body) for _, _, body in abi.records(outcome.files[0].read_bytes())),
+        statistics.mode(len(sample.user_chain) for sample in outcome.samples()))
+        for name, outcome in zip(CALL_GRAPHS, sampler.run(guest, jobs, directory, shadow=True))}
+
+
+def call_graph_cost(directory: Path) -> str:
+    rows = [(pmu, name, cost.instructions, cost.size) for pmu in boot.MAIN_PMUS
+            for name, cost in chain_costs(kernel.build(config="recent"), pmu, directory).items()]
+    return report.table(("PMU", f"{FRAMES} frames by", "instructions", "bytes"), rows, 2)
+
+
+def shadow_stack_chains(directory: Path) -> str:
+    guest = boot.Guest(kernel.build(config="recent"), "arch", fred=True)
+    scores = {name: shadow_stacks.score(guest, program, "cycles:ppu", directory) for name, program
+              in (("lua", shadow_stacks.lua()), ("xz", shadow_stacks.xz(directory)))}
+    rows = [(name, score.before, score.samples, f"{100 * score.right / score.samples:.2f}%",
+             score.false) for name, score in scores.items()]
+    return report.table(("--call-graph shstk", "in the loader", "after it", "complete and true",
+                         "false"), rows)
 
 
 def guest_seconds(command: list[str], directory: Path) -> float:
@@ -123,5 +165,6 @@ def alternatives(directory: Path) -> str:
 def run() -> None:
     print("All PMUs are emulated. docs/results.md gives the methods.")
     with tempfile.TemporaryDirectory() as scratch:
-        for measure in (series_cost, lab_cost, alternatives):
+        for measure in (series_cost, call_graph_cost, shadow_stack_chains, lab_cost,
+                        alternatives):
             print(f"\n{measure(Path(scratch))}", flush=True)

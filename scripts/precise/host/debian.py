@@ -113,3 +113,18 @@ def unpacked(package: Package) -> Path:
     """Return the files of a binary package, without installing it."""
     deb = fetch(package)
     return cache.entry(f"src/{deb.stem}", lambda into: output("dpkg", "-x", deb, into))
+
+
+def system(suite: str, *names: str) -> Path:
+    """Return the files of some packages of a suite and of all that they need, unconfigured."""
+    def make(into: Path) -> None:
+        with (private_apt(Package(names[0], "", (suite,), source=False)) as options,
+              tempfile.TemporaryDirectory() as debs):
+            Path(debs, "partial").mkdir()
+            step(f"Downloading {', '.join(names)} from {suite}", cache.log("download"), "apt-get",
+                 *options, "-oDir::State::status=/dev/null", f"-oDir::Cache::archives={debs}",
+                 "install", "--yes", "--download-only", "--no-install-recommends", *names)
+            for deb in Path(debs).glob("*.deb"):
+                output("dpkg", "-x", deb, into)
+
+    return cache.entry(f"roots/{suite}-{cache.key(*names)}", make)

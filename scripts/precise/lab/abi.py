@@ -18,6 +18,7 @@ TYPE_HARDWARE, TYPE_SOFTWARE, TYPE_RAW = 0, 1, 4
 SOFTWARE_BPF_OUTPUT, PMU_TYPE_SHIFT = 10, 32
 RECORD_LOST, RECORD_SAMPLE, RECORD_CALLCHAIN_DEFERRED = 2, 9, 22
 MISC_MODE, MISC_KERNEL, MISC_USER, MISC_EXACT_IP = 7, 1, 2, 1 << 14
+MISC_SHSTK = 1 << 13
 CONTEXT_USER, CONTEXT_USER_DEFERRED = (1 << 64) - 512, (1 << 64) - 640
 
 Registers = dict[str, int]
@@ -43,16 +44,19 @@ class Attr:
     kernel_chain: bool = True
     wakeup: int = 0
     defer: bool = False
+    shstk: bool = False
+    max_stack: int = 0
 
     def pack(self) -> bytes:
         flags = (1 | (not self.kernel) << 5 | self.freq << 10 | self.precise << 15
-                 | (not self.kernel_chain) << 21 | self.defer << 38 | self.defer << 39)
-        return struct.pack("IIQQQQQIIQQQQIIQ24x", self.type, 128, self.config, self.period,
+                 | (not self.kernel_chain) << 21 | self.defer << 38 | self.defer << 39
+                 | self.shstk << 40)
+        return struct.pack("IIQQQQQIIQQQQIIQ4xH18x", self.type, 128, self.config, self.period,
                            IP | self.sample, 0, flags, self.wakeup, 0,
                            0, self.config2, 0,
                            self.user_mask if self.sample & REGS_USER else 0,
                            self.stack if self.sample & STACK_USER else 0, 0,
-                           self.intr_mask if self.sample & REGS_INTR else 0)
+                           self.intr_mask if self.sample & REGS_INTR else 0, self.max_stack)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..build import programs
-from ..host.system import ROOT, Error
+from ..host.system import ROOT, Error, need
 from . import abi, boot, truth
 from .abi import Attr, Sample
 
@@ -48,14 +48,25 @@ class Outcome:
                 for kind, misc, body in found if kind == abi.RECORD_SAMPLE]
 
 
+def program(bits: int = 64, shadow: bool = False) -> Path:
+    """With `shadow`, it also has the loops of lab/guest/shadow_loops.h, and frame pointers."""
+    source, flags = ROOT / "lab/guest/sampler.c", ("-static", f"-m{bits}",
+                                                   "-fno-optimize-sibling-calls")
+    if not shadow:
+        return programs.build(source, *flags)
+    need("g++")
+    return programs.build(source, *flags, "-DSHADOW_LOOPS", "-fcf-protection=return",
+                          "-fno-omit-frame-pointer", libraries=("-lstdc++",),
+                          modules=[source.with_name("shadow_throw.cc")])
+
+
 def run(guest: boot.Guest, jobs: Sequence[Job], directory: Path, bits: int = 64,
-        wrapper: Sequence[str] = ()) -> list[Outcome]:
+        wrapper: Sequence[str] = (), shadow: bool = False) -> list[Outcome]:
     """Run the jobs in one boot. The wrapper is a command that runs its arguments."""
-    program = programs.build(ROOT / "lab/guest/sampler.c", "-static", f"-m{bits}",
-                             "-fno-optimize-sibling-calls")
     directory.mkdir(parents=True, exist_ok=True)
     (directory / "jobs").write_bytes(b"".join(map(Job.pack, jobs)))
-    result = boot.run(replace(guest, truth=directory / "truth"), [*wrapper, program], directory)
+    result = boot.run(replace(guest, truth=directory / "truth"),
+                      [*wrapper, program(bits, shadow)], directory)
     sections = truth.read(directory / "truth")
     rows = [[*map(int, line.split())] for line in result.stdout.splitlines()]
     return [Outcome(job, errno, measured,

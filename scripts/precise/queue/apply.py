@@ -108,6 +108,8 @@ def staged(tree: usertree.PlainTree | usertree.GitTree, stable: bool, part: str)
         try:
             holding = variants.that_hold(files)
             whole = variants.resolve(holding, files)
+            if part and all(patch.part != part for patch in whole):
+                raise Error(f"the part '{part}' is only for Linux {series.MAINLINE}")
             present, bare = take_off(whole, files)
             wanted = [patch for patch in whole if patch.part in asked and patch not in present]
             for count, patch in enumerate(wanted, 1):
