@@ -52,7 +52,13 @@ def test_checkpatch_on_patches(name):
     perf uses libdw's mixed-case types, and has help texts that are split over lines already.
     """
     ignored = "FILE_PATH_CHANGES,UNKNOWN_COMMIT_ID" + ",CAMELCASE,SPLIT_STRING" * (name == "perf")
-    checkpatch("--no-signoff", "--ignore", ignored, *series.patches(name))
+    # checkpatch knows that the kernel's UAPI cannot use BIT(), but not that its copy cannot.
+    copies = [patch for patch in series.patches(name)
+              if "b/tools/include/uapi/" in series.diff(patch)]
+    checkpatch("--no-signoff", "--ignore", ignored,
+               *(patch for patch in series.patches(name) if patch not in copies))
+    for patch in copies:
+        checkpatch("--no-signoff", "--ignore", ignored + ",BIT_MACRO", patch)
 
 
 def test_checkpatch_on_guest_programs():
@@ -69,7 +75,8 @@ def test_checkpatch_on_guest_programs():
 
 def test_qemus_checkpatch_on_the_model():
     clean("perl", CHECKPATCH[0], "--no-tree", "--terse", "--file",
-          *ROOT.glob("lab/model/*.[ch]*"), cwd=sources.excerpt("qemu", CHECKPATCH[0]))
+          *ROOT.glob("lab/model/*.[ch]*"), *ROOT.glob("lab/cpu/*.c"),
+          cwd=sources.excerpt("qemu", CHECKPATCH[0]))
 
 
 @pytest.mark.parametrize("name", series.BASES)

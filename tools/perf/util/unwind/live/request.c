@@ -55,7 +55,7 @@ static bool wants_stack_top(struct evsel *evsel, const struct unwind_arch *arch)
 	const struct perf_event_attr *attr = &evsel->core.attr;
 	struct perf_pmu *pmu = evsel__find_pmu(evsel);
 
-	if (!arch || arch->word_size != sizeof(u64))
+	if (!arch || arch->word_size != sizeof(u64) || evsel->shstk_callchain)
 		return false;
 
 	/* Without a PMU, perf makes one up, and falls back to a software event. */

@@ -70,6 +70,7 @@ static struct unwind_kernel_chain describe_chain(const struct unwind_sample *us)
 		.stack_top	= us->notes.stack_top,
 		.nr_stack_top	= us->arch->word_size == 8 ? us->notes.nr_stack_top : 0,
 		.is_lbr		= unwind_sample__has_lbr(us),
+		.is_shstk	= sample->misc & PERF_RECORD_MISC_SHSTK,
 		.lbr_is_of_record = !us->known.machine.record_is_small,
 	};
 }
@@ -159,6 +160,7 @@ static int backdate_in_user(struct unwind_sample *us, const struct unwind_instan
 	/* The interrupt's chain may start in the kernel. */
 	if (!(result->done & UNWIND_AT_SAMPLE))
 		return nr > 2 ? splice_chain(us, first + 1, first + 1, front + 2, nr - 2) : 0;
+	first += edit.drop_caller;
 	return splice_chain(us, 0, edit.only_leaf ? sample->callchain->nr : first + 1, front, nr);
 }
 
@@ -234,7 +236,9 @@ static int add_gaps(struct unwind_sample *us)
 
 		if (hides)
 			ret = splice_chain(us, at, at, &gap, 1);
-		hides = unwind_code__hides_caller(&frame.code);
+		hides = us->sample->misc & PERF_RECORD_MISC_SHSTK ?
+			unwind_frame__is_trampoline(&frame) :
+			unwind_code__hides_caller(&frame.code);
 	}
 	return ret;
 }

@@ -88,6 +88,7 @@ static enum unwind_reason explain_step(struct unwind_sample *us, const struct un
 	const struct unwind_code *code = &frame->code;
 
 	if (!us->arch || !IS_BUILTIN(HAVE_LIBDW_SUPPORT) ||
+	    us->sample->misc & PERF_RECORD_MISC_SHSTK ||
 	    unwind_code__keeps_fp(code, frame->is_call))
 		return UNWIND_REASON_NONE;
 
@@ -196,6 +197,9 @@ void unwind_sample__judge_fp_chain(struct unwind_sample *us, struct unwind_resul
 								    UNWIND_REASON_NO_USER_REGS;
 
 	verdict->reason = reason ?: explain_last(&last);
+	if (verdict->reason == UNWIND_REASON_NO_FRAME_POINTER &&
+	    sample->misc & PERF_RECORD_MISC_SHSTK)
+		verdict->reason = UNWIND_REASON_UNKNOWN;
 	verdict->ip = last.ip;
 	if (verdict->reason == UNWIND_REASON_COMPLETE) {
 		verdict->reason = doubt ?: UNWIND_REASON_COMPLETE;

@@ -266,6 +266,7 @@ struct unwind_kernel_chain {
 	const u64	*stack_top;		/* the words at SP */
 	int		nr_stack_top;
 	bool		is_lbr;			/* an LBR call stack, not frame pointers */
+	bool		is_shstk;		/* from the shadow stack, which skips no call */
 	bool		lbr_is_of_record;	/* from the record, and so as of the sample */
 	u64		lbr_call;		/* its last call, or 0 */
 };
@@ -277,6 +278,7 @@ struct unwind_chain_edit {
 	u64	caller;		/* a return address to insert, or 0 */
 	u8	gaps;		/* where frames may be missing even so */
 	bool	only_leaf;	/* drop the rest */
+	bool	drop_caller;	/* drop the first return address */
 	bool	lbr_skip;	/* drop the LBR's last call */
 	u64	lbr_caller;	/* a call to insert before the LBR's, or 0 */
 };

@@ -75,6 +75,28 @@ static unsigned int backdate_fp(struct unwind_task *task, const struct unwind_ke
 	return UNWIND_AT_SAMPLE | unwind_x86__find_skipped(task, leaf, chain, depth, edit);
 }
 
+/* The same for a chain from the shadow stack, which only a call or a return changes. */
+static unsigned int backdate_shstk(struct unwind_task *task,
+				   const struct unwind_kernel_chain *chain,
+				   const struct unwind_frame *leaf, const struct x86_insn *insn,
+				   u64 ip, struct unwind_chain_edit *edit)
+{
+	struct unwind_frame caller = {};
+
+	if (insn->flow == X86_FLOW_RETURN) {
+		edit->caller = ip;
+		if (task->find_code(task, ip - 1, &caller.code) &&
+		    unwind_frame__is_trampoline(&caller))
+			edit->gaps = UNWIND_GAP_BEHIND_CALLER;
+		return UNWIND_AT_SAMPLE;
+	}
+
+	/* A call of the next instruction leaves nothing there. */
+	edit->drop_caller = insn->flow == X86_FLOW_CALL && insn->target != insn->next &&
+			    chain->outer == leaf->ip - leaf->code.addr + insn->next;
+	return UNWIND_AT_SAMPLE | unwind_x86__add_caller(task, leaf->ip, chain, edit);
+}
+
 /* The LBR's call stack is as of after @insn. If that is a return, it has gone to @ip, or 0. */
 static unsigned int backdate_lbr(struct unwind_task *task, const struct unwind_kernel_chain *chain,
 				 const struct unwind_frame *leaf, const struct x86_insn *insn,
@@ -129,6 +151,9 @@ unsigned int unwind_x86__backdate(struct unwind_task *task, const struct unwind_
 
 	if (!near)
 		return complete_fp(task, *chain, ip, edit) | UNWIND_AT_INTERRUPT;
+
+	if (chain->is_shstk)
+		return backdate_shstk(task, chain, &leaf, &insn, ip, edit);
 
 	if (in_syscall && chain->entry_is_stale) {
 		edit->only_leaf = true;

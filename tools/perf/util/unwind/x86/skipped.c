@@ -3,6 +3,8 @@
  * If a function has not set the frame pointer, the kernel starts from its caller's frame
  * record, and so skips that caller. The return address in the record follows the call of it.
  */
+#include <string.h>
+
 #include <linux/kernel.h>
 
 #include "unwind/x86/x86.h"
@@ -303,14 +305,48 @@ unsigned int unwind_x86__find_skipped(struct unwind_task *task, const struct unw
 	return (found & IS_VAGUE ? UNWIND_VAGUE : 0) | (found & HAS_GAP ? UNWIND_NO_CALLER : 0);
 }
 
+/* How far longjmp(), a throw or a switch of contexts runs on after it has moved SSP, and loops. */
+#define SSP_MOVE_BEHIND	192
+#define SSP_MOVE_AHEAD	16
+
+/* May the shadow stack have others than the callers of this code? */
+static bool is_off_shadow_stack(const struct unwind_code *code)
+{
+	u64 behind = min_t(u64, code->addr - unwind_code__function(code), SSP_MOVE_BEHIND);
+	u64 size = behind + SSP_MOVE_AHEAD;
+	const u8 *bytes = unwind_file__bytes(code->file, code->addr - behind, &size);
+
+	for (u64 i = 0; bytes && i + 5 <= size; i++) {
+		const u8 *at = bytes + i;
+
+		/* INCSSPQ and SAVEPREVSSP */
+		if (*at == 0xf3 && (!memcmp(at + 1, "\x0f\x01\xea", 3) ||
+				    ((at[1] | 1) == 0x49 && at[2] == 0x0f && at[3] == 0xae &&
+				     at[4] >> 3 == 0x1d)))
+			return true;
+	}
+	/* The function that a signal has interrupted is not there. */
+	return unwind_x86__in_sigreturn(code->file, code->addr);
+}
+
 /* The same for a chain that starts at @ip, if the function there has no frame. */
 unsigned int unwind_x86__add_caller(struct unwind_task *task, u64 ip,
 				    const struct unwind_kernel_chain *chain,
 				    struct unwind_chain_edit *edit)
 {
 	struct unwind_frame leaf = { .ip = ip };
-	s64 depth = task->find_code(task, ip, &leaf.code) ?
-		    unwind_code__frameless_depth(&leaf.code) : -1;
+	s64 depth;
 
+	if (!task->find_code(task, ip, &leaf.code))
+		return 0;
+
+	if (chain->is_shstk) {
+		if (!leaf.code.file || !is_off_shadow_stack(&leaf.code))
+			return 0;
+		edit->gaps = UNWIND_GAP_BEHIND_LEAF;
+		return UNWIND_NO_CALLER;
+	}
+
+	depth = unwind_code__frameless_depth(&leaf.code);
 	return depth < 0 ? 0 : unwind_x86__find_skipped(task, &leaf, chain, depth, edit);
 }
