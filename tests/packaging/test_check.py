@@ -65,3 +65,10 @@ def test_without_permission(stock, installed):
     status, text = check(boot.Guest(stock, "ibs"), installed,
                          "setpriv --reuid=1000 --regid=1000 --clear-groups")
     assert status == CANNOT_TELL and "no permission" in text and "perf_event_paranoid" in text
+
+
+@pytest.mark.parametrize("shstk, answer", [(False, "no: the CPU has none"),
+                                           (True, "ready, but the C library is not")])
+def test_shadow_stacks(recent, installed, shstk, answer):
+    assert re.search(f"Shadow stack: .*{answer}",
+                     check(boot.Guest(recent, "none", shstk=shstk), installed)[1])
