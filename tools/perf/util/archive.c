@@ -24,7 +24,9 @@
 #include "machine.h"
 #include "map.h"
 #include "namespaces.h"
+#include "path.h"
 #include "session.h"
+#include "strlist.h"
 #include "symbol.h"
 #include "task-file.h"
 #include "thread.h"
@@ -35,9 +37,11 @@
 #include "vdso.h"
 
 struct archive {
-	const char	*top;
+	char		top[PATH_MAX];
 	/* The recording's directory in there. */
 	char		*dir;
+	/* The lines of the file that says what to leave out. */
+	struct strlist	*excluded;
 	FILE		*cached;
 	int		err;
 };
@@ -132,16 +136,11 @@ static void __printf(4, 5) add_text(struct archive *archive, struct dso *dso, co
 static void add_file(struct archive *archive, struct dso *dso, const char *suffix,
 		     struct task_file *file)
 {
-	char path[PATH_MAX], id[SBUILD_ID_SIZE];
+	char path[PATH_MAX];
 
 	dso_path(archive, dso, suffix, path);
 	if (task_file__copy(file, path))
 		fail(archive, path);
-
-	/* This is what "perf archive --exclude-buildids" goes by. */
-	build_id__snprintf(dso__bid(dso), id, sizeof(id));
-	if (dso__has_build_id(dso))
-		add_text(archive, dso, ".build-id", "%s %s\n", id, dso__long_name(dso));
 }
 
 /* List the cache's entry for the build-id of @dso, if there is one. */
@@ -200,16 +199,33 @@ static void add_perf_map(struct archive *archive, struct dso *dso)
 	task_file__put(file);
 }
 
+static bool has_build_id(struct task_file *file, const void *id, size_t size)
+{
+	struct build_id bid = { .size = 0, };
+	char path[PATH_MAX];
+
+	scnprintf(path, sizeof(path), "/proc/self/fd/%d", file->fd);
+	return filename__read_build_id(path, &bid) > 0 &&
+	       bid.size == min(size, sizeof(bid.data)) && !memcmp(bid.data, id, bid.size);
+}
+
 static void add_shared(const void *id, size_t size, const char *path, void *arg)
 {
-	struct task_file *file = task_file__open(path);
 	struct archive *archive = arg;
+	struct task_file *file;
 	char to[PATH_MAX];
 
 	archived_shared_path(archive->top, id, size, to, sizeof(to));
+	if (!access(to, F_OK))
+		return;
+
+	/* The path comes from a program, which could name any file. */
+	file = task_file__open(path);
 	if (!file)
 		leave_out(path, "cannot be read");
-	else if (access(to, F_OK) && task_file__copy(file, to))
+	else if (!has_build_id(file, id, size))
+		leave_out(path, "has another build-id");
+	else if (task_file__copy(file, to))
 		fail(archive, to);
 	task_file__put(file);
 }
@@ -322,12 +338,58 @@ static void add_from_kernel(struct archive *archive, struct dso *dso, struct mac
 		leave_out(name, "is not in the build-id cache");
 }
 
+/* A line can start with the build-id, or be any part of what "perf buildid-list" prints. */
+static bool is_excluded(struct archive *archive, struct dso *dso)
+{
+	char id[SBUILD_ID_SIZE], listed[SBUILD_ID_SIZE + PATH_MAX];
+	const char *name = dso__long_name(dso);
+	struct build_id bid = *dso__bid(dso);
+	struct str_node *line;
+
+	/* A recording need not have the build-id of the vDSO, which is then a temporary file. */
+	if (!bid.size && dso__is_vdso(dso) && name[0] == '/') {
+		filename__read_build_id(name, &bid);
+		name = dso__short_name(dso);
+	}
+	if (!bid.size)
+		return false;
+
+	build_id__snprintf(&bid, id, sizeof(id));
+	scnprintf(listed, sizeof(listed), "%s %s", id, name);
+	strlist__for_each_entry(line, archive->excluded) {
+		if (strstarts(line->s, id) || strstr(listed, line->s))
+			return true;
+	}
+	return false;
+}
+
+static int read_excluded(struct archive *archive, const char *path)
+{
+	FILE *in = fopen(path, "re");
+	char *line = NULL;
+	size_t size = 0;
+	int err = 0;
+
+	while (in && !err && getline(&line, &size, in) > 0) {
+		if (*strim(line) && strlist__add(archive->excluded, strim(line)) == -ENOMEM)
+			err = -ENOMEM;
+	}
+	if (!in || ferror(in)) {
+		err = -errno;
+		pr_err("Cannot read %s: %m\n", path);
+	}
+	free(line);
+	if (in)
+		fclose(in);
+	return err;
+}
+
 static int add_dso(struct dso *dso, struct machine *machine, void *archive)
 {
 	const char *name = dso__long_name(dso);
 	struct map *map;
 
-	if (!dso__hit(dso))
+	if (!dso__hit(dso) || is_excluded(archive, dso))
 		return 0;
 
 	if (dso__kernel(dso) || name[0] != '/' || dso__is_vdso(dso)) {
@@ -373,14 +435,23 @@ static int add_session(struct archive *archive, struct perf_session *session)
 
 /*
  * List the build-ids whose entries in the cache @data needs, and copy into @top what it
- * needs besides. Warn of whatever cannot be had.
+ * needs besides. Warn of whatever cannot be had. The DSOs that the file @exclude lists, if
+ * there is one, bring nothing.
  */
-int perf_data__collect(struct perf_data *data, const char *top, FILE *cached)
+int perf_data__collect(struct perf_data *data, const char *top, const char *exclude, FILE *cached)
 {
-	struct archive archive = { .top = top, .cached = cached };
+	struct archive archive = { .cached = cached };
 	struct perf_session *session;
+	char cwd[PATH_MAX] = "";
 	struct perf_tool tool;
 	int err;
+
+	/* mkdir_p() takes only an absolute path. */
+	if (top[0] != '/' && !getcwd(cwd, sizeof(cwd))) {
+		fail(&archive, top);
+		return archive.err;
+	}
+	path__join(archive.top, sizeof(archive.top), cwd, top);
 
 	perf_tool__init(&tool, /*ordered_events=*/true);
 	tool.ordering_requires_timestamps = true;
@@ -403,13 +474,20 @@ int perf_data__collect(struct perf_data *data, const char *top, FILE *cached)
 	dwarf_callchain_users = true;
 	err = symbol__init(perf_session__env(session)) ?: zstd_init(&session->zstd_data, 0);
 
-	archive.dir = perf_data__archive_dir(data, top);
+	archive.dir = perf_data__archive_dir(data, archive.top);
 	if (!archive.dir) {
 		pr_err("A recording has to be in a file to be archived.\n");
 		err = -EINVAL;
 	}
 
+	archive.excluded = strlist__new(/*list=*/NULL, /*config=*/NULL);
+	if (!err && !archive.excluded)
+		err = -ENOMEM;
+	if (!err && exclude)
+		err = read_excluded(&archive, exclude);
+
 	err = err ?: add_session(&archive, session);
+	strlist__delete(archive.excluded);
 	free(archive.dir);
 	zstd_fini(&session->zstd_data);
 	perf_session__delete(session);

@@ -6,6 +6,6 @@
 
 struct perf_data;
 
-int perf_data__collect(struct perf_data *data, const char *top, FILE *cached);
+int perf_data__collect(struct perf_data *data, const char *top, const char *exclude, FILE *cached);
 
 #endif /* __PERF_ARCHIVE_H */

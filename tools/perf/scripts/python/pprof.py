@@ -100,8 +100,7 @@ def process_event(sample: dict[str, Any]) -> None:
 
 
 def trace_end() -> None:
-    if not recording.stacks:
-        sys.exit("The recording has no samples, other than of tracepoints.")
+    recording.exit_if_empty()
     try:
         with open(args.output, "wb") as out:
             out.write(gzip.compress(encode(recording), mtime=0))

@@ -34,8 +34,25 @@ elsewhere "a debug link" prog apart
 chains default --inline
 expect "a debug link" '^spin ' "$WORK;inlined;main;.*"
 
+if command -v dwz >/dev/null; then
+	build -g inlined.c work.c -o prog
+	cp prog twin
+	dwz -m "$PWD/common.debug" prog twin
+	record ./prog
+	perf buildid-list -i perf.data --with-hits >all
+	perf buildid-list -i perf.data --collect "$PWD/none" --exclude-buildids all >listed
+	! find none/.shared listed -type f -size +0 | grep . || fail "an excluded DSO brings files"
+	elsewhere "dwz" prog common.debug
+	chains default --inline
+	expect "dwz" '^spin ' "$WORK;inlined;main;.*"
+fi
+
 build -static main.c work.c -o prog
 record ./prog
+perf buildid-list -i perf.data --collect relative >/dev/null || fail "a relative directory"
+chmod 644 perf.data.tar.bz2
+perf archive perf.data >/dev/null
+[ "$(stat -c %a perf.data.tar.bz2)" = 600 ] || fail "others can read the archive"
 rm -r .debug prog
 perf archive perf.data >/dev/null 2>messages || true
 grep -q "Not in the archive: $PWD/prog was not found" messages || fail "a loss goes unsaid"

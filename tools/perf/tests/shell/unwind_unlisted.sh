@@ -10,7 +10,8 @@ name() {
 	printf 'prog\\+%#x' "0x$(nm whole | awk -v name="$1" '$3 == name { print $1 }')"
 }
 
-for kind in -pie -no-pie; do
+# A static program has not even dynamic symbols.
+for kind in -pie -no-pie -static; do
 	build -fPIE $kind main.c work.c -o whole
 	strip -o prog whole
 	record ./prog
@@ -23,7 +24,12 @@ if command -v objdump >/dev/null; then
 	perf annotate -i perf.data --stdio -s "$(name spin | tr -d '\\')" >stats 2>messages ||
 		fail "perf annotate"
 	shows 'Source code & Disassembly of prog'
+	grep -qE '^ +[0-9.]+ +: +[0-9a-f]+: ' stats || fail "perf annotate shows no instruction"
 fi
+
+# In another build, such a name would be that of another function.
+perf diff perf.data perf.data >compared 2>messages || fail "perf diff"
+grep -q ' prog ' compared && ! grep 'prog+' compared || fail "perf diff goes by made-up names"
 
 printf '[core]\nunlisted-symbols = false\n' >config
 PERF_CONFIG=config chains default

@@ -2,6 +2,7 @@
 /* Choose the sizes of dumps and ring buffers for a recording that keeps no dumps. */
 #include <limits.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <internal/lib.h>
 #include <linux/kernel.h>
@@ -56,10 +57,16 @@ static bool can_lock(size_t nr, size_t ring)
 	return can;
 }
 
-/* Each ring has a page of control, and another ring beside it that watches for files. */
+/*
+ * Each ring has a page of control, and a small ring beside it that watches for files. What
+ * the kernel allows any user for each CPU covers those, and is not charged to the process.
+ */
 static u64 locked(size_t nr, size_t ring)
 {
-	return (u64)nr * (ring + (UNWIND_WATCH_PAGES + 2) * page_size);
+	u64 allowed = (u64)perf_event_mlock_kb_in_pages() * sysconf(_SC_NPROCESSORS_ONLN);
+	u64 extra = (u64)nr * (UNWIND_WATCH_PAGES + 2);
+
+	return (u64)nr * ring + (extra - min(extra, allowed)) * page_size;
 }
 
 static size_t ring_size(const struct record_opts *opts)

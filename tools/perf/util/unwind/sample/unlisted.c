@@ -25,11 +25,17 @@ struct dso_unlisted {
 	struct rb_root_cached	symbols;
 };
 
-static bool is_enabled = true;
+static bool is_enabled = true, makes_up_names = true;
 
 void unlisted_symbols__enable(bool enable)
 {
 	is_enabled = enable;
+}
+
+/* A name that is made of an address stands for another function in the next build. */
+void unlisted_symbols__only_real_names(void)
+{
+	makes_up_names = false;
 }
 
 void dso_unlisted__delete(struct dso_unlisted *unlisted)
@@ -72,7 +78,7 @@ static struct symbol *make_symbol(struct dso *dso, struct dso_unlisted *unlisted
 
 	name = unwind_go__function(file->go, addr, &start, &end);
 	if (!name) {
-		if (!unwind_file__plain_function(file, addr, &start, &end))
+		if (!makes_up_names || !unwind_file__plain_function(file, addr, &start, &end))
 			return NULL;
 		scnprintf(made_up, sizeof(made_up), "%s+%#" PRIx64, dso__short_name(dso), start);
 		name = made_up;
@@ -90,8 +96,15 @@ static struct symbol *make_symbol(struct dso *dso, struct dso_unlisted *unlisted
 		symbol__delete(sym);
 		return NULL;
 	}
-	if (sym)
-		symbols__insert(&unlisted->symbols, sym);
+	if (!sym)
+		return NULL;
+
+	/* Without any symbol table, nothing has told yet what address objdump has for an offset. */
+	if (!dso__adjust_symbols(dso)) {
+		dso__set_text_offset(dso, start - offset);
+		dso__set_adjust_symbols(dso, true);
+	}
+	symbols__insert(&unlisted->symbols, sym);
 	return sym;
 }
 
