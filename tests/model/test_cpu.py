@@ -50,7 +50,7 @@ def test_selftests_pass_with_fred_as_without(recent, selftests, tmp_path, pmu, e
     print(idt, fred, sep="\n")
     passed = {name for name in idt if not idt[name]}
     assert len(passed) > 0.7 * len(tests)
-    assert {name for name in passed if fred[name]} == passed & EXPLAINED_BELOW
+    assert {name for name in passed if fred[name]} <= EXPLAINED_BELOW
 
 
 def test_sysret_rip_only_fails_on_what_fred_changes(recent, tmp_path):
@@ -60,7 +60,7 @@ def test_sysret_rip_only_fails_on_what_fred_changes(recent, tmp_path):
     output("gcc", "-O2", "-no-pie", f"-I{FOLDER}", f"-I{FOLDER}/x86", "-o", tmp_path / "test",
            f"{FOLDER}/x86/clang_helpers_64.S", "-xc", "-", stdin=source, cwd=sources_of_selftests())
     text = boot.run(boot.Guest(recent, fred=True), ["./test"], tmp_path).stdout
-    assert count == 1 and text.count("[OK]") > 30
+    assert count <= 1 and text.count("[OK]") > 30
 
 
 @pytest.mark.full

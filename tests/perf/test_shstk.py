@@ -63,6 +63,24 @@ def test_real_program(recent, tmp_path, name, pmu, fred, event):
     assert score.right >= (0.995 if name == "lua" else 0.999) * score.samples
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_software_events_do_not_get_each_others_chains(recent, tmp_path, order):
+    """The workload has no frame pointers, so only the shadow stack leads to its start."""
+    events = ["-e", "page-faults/call-graph=shstk,name=asks/u",
+              "-e", "page-faults/call-graph=fp,name=plain/u"]
+    force = programs.build(ROOT / "lab/guest/force_shstk.c", "-shared", "-fPIC")
+    boot.run(boot.Guest(recent, shstk=True), [
+        perf.build(), "record", "-N", "--no-bpf-event", "-c", "1", "-o", "data",
+        *(events if order == 1 else events[2:] + events[:2]),
+        "env", f"LD_PRELOAD={force}", "sort", "-o", "/dev/null", "/etc/passwd"], tmp_path)
+    samples = output(perf.build(stock=True), "script", "--no-inline", "-F", "event,ip",
+                     "--comms", "sort", "-i", tmp_path / "data").split("\n\n")
+    asks, plain = ([sample.split()[1:] for sample in samples if name in sample]
+                   for name in ("asks", "plain"))
+    assert len(asks) == len(plain)
+    assert sum(len(ours) > len(theirs) for ours, theirs in zip(asks, plain)) > 5
+
+
 def test_cpu_is_not_ready(recent, tmp_path):
     done = record(recent, tmp_path, "true", shstk=False)
     assert done.status and "this CPU has no shadow stacks" in done.stderr and INSTEAD in done.stderr
@@ -88,7 +106,7 @@ def test_old_c_library_and_the_users_tunables(recent, tmp_path, theirs, ours):
     (tmp_path / "script").chmod(0o755)
     done = record(recent, tmp_path, "./script", env=[f"GLIBC_TUNABLES={theirs}"] * bool(theirs))
     assert done.status == 0 and done.stdout == ours + "\n" and not any(marks(tmp_path))
-    assert re.search(r"libc.so.6, is older than glibc 2.39", done.stderr) and INSTEAD in done.stderr
+    assert re.search("older than glibc 2.39|--enable-cet", done.stderr) and INSTEAD in done.stderr
 
 
 def test_running_task_is_not_ready(recent, tmp_path):

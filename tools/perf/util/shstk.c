@@ -279,6 +279,12 @@ static int ask_glibc(void)
 	int before = theirs ? (int)(theirs - old + strlen(hwcaps)) : 0, ret;
 	char *new;
 
+	/* That does nothing by itself, but would with ours. */
+	if (strstr(old, "glibc.cpu.x86_shstk=on")) {
+		pr_warning("GLIBC_TUNABLES has x86_shstk=on, so perf leaves it as it is.\n");
+		return 0;
+	}
+
 	if (asprintf(&new, "glibc.cpu.x86_shstk=permissive:%.*s%s%s%s", before, old,
 		     theirs ? "SHSTK," : "glibc.cpu.hwcaps=SHSTK", theirs || !*old ? "" : ":",
 		     old + before) < 0)
@@ -315,8 +321,8 @@ int shstk__prepare(struct evlist *evlist, const struct target *target, const cha
 	if (!workload)
 		return 0;
 
-	/* With another target, it only says how long to record. */
-	if (target__none(target))
+	/* With other tasks as the target, it only says how long to record. */
+	if (!target__has_task(target))
 		check_workload(workload);
 	return ask_glibc();
 }
