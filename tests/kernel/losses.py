@@ -217,8 +217,9 @@ def compare(stock, image, directory, path, kind, bits=64, pti="on", complete=Tru
     kept = {key: place.right if UNWINDS <= place.right else place.right & {"chain"}
             for key, place in before.items()}
     # Interrupts in the kernel pass through error_entry too, where any kernel has their chain right.
+    # And the sampler's own few system calls can come from the place of the one before.
     for key in kept:
-        if key[0] == "error_entry" and before[key].count < OFTEN:
+        if key[0].startswith(("error_entry", "entry_SYSCALL_64")) and before[key].count < OFTEN:
             kept[key] = kept[key] - {"chain"}
     # On a rare path, such as a repeated fault, stale registers can be right in all of its samples.
     lost = {key: kept[key] - after[key].right for key in kept

@@ -29,7 +29,7 @@ PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WALL = 17, 0x4206, 0x4207, 0x4000
 
 
 @pytest.mark.parametrize("name", ["g++", "python"])
-def test_file_is_twenty_times_smaller_and_has_the_same_chains(name, shell, tmp_path):
+def test_file_is_twenty_times_smaller_and_has_the_same_chains(name, shell, tmp_path, monkeypatch):
     shell(f"{RECORD} --call-graph dwarf -m 16M -o dumps {PROGRAMS[name]}\n"
           f"{RECORD} --unwind -o live {PROGRAMS[name]}\n"
           "perf inject --unwind -i dumps -o injected")
@@ -44,6 +44,8 @@ def test_file_is_twenty_times_smaller_and_has_the_same_chains(name, shell, tmp_p
         assert script(injected, *options) == script(dumps, *options)
     assert Stats(perf.build(), injected).text == Stats(perf.build(), dumps).text
     deep = ("--max-stack", "4096")
+    (tmp_path / "config").write_text("[core]\nunlisted-symbols = false\n")
+    monkeypatch.setitem(ENVIRONMENT, "PERF_CONFIG", str(tmp_path / "config"))
     assert script(live, *deep, stock=True) == script(live, *deep)
 
 
