@@ -157,6 +157,6 @@ def test_unknown_series_is_named():
 
 def test_export_keeps_a_part_from_losing_its_first_patch(clone):
     before = contents(clone.patches)
-    git(clone.tree, "reset", "--hard", f"HEAD~{len(series.patches('7.3', part='shstk'))}")
+    git(clone.tree, "reset", "--hard", f"HEAD~{len(series.parts('7.3')[-1].patches)}")
     assert "that 'shstk' starts with" in refused(clone.make("export"))
     assert contents(clone.patches) == before
