@@ -5,21 +5,29 @@ PYTHON ?= /usr/bin/python3
 RUN = PYTHONPATH=scripts $(PYTHON) -m
 PYTEST = $(RUN) pytest --numprocesses auto
 RELEASES = tests/kernel/test_releases.py
+BACKPORTS = tests/kernel/test_backports.py tests/kernel/test_distro.py tests/kernel/test_fred.py
+PERF = tests/perf tests/packaging
+EACH_PATCH = tests/perf/test_unwind.py::test_patch_builds_and_is_needed_by_its_tests
 
 export PREFIX ?= /usr/local
 export DESTDIR
 
 COMMANDS = demo apply patches backports selftest perf deb dist checkout export fold mail \
 	bench-kernel test-packages
-.PHONY: help python check test test-full test-releases bench bench-perf bench-runtimes install \
-	clean $(COMMANDS)
+FULL = test-kernel test-backports test-perf test-perf-patches
+.PHONY: help python check test test-full $(FULL) test-releases bench bench-perf bench-runtimes \
+	install clean $(COMMANDS)
 .NOTPARALLEL:
 
 define HELP
 make demo                  build, boot and record; show broken stacks before and after
 make check                 the linters and the unit tests, with no guest
 make test                  also the tests that build and boot
-make test-full             also the backports, each prefix, mutations, stress and build matrix
+make test-kernel           the kernel series: each prefix, mutations, stress and the build matrix
+make test-backports        each base of it, also with a distribution's mitigations and with FRED
+make test-perf             the perf series with sanitizers and all runtimes, and the packages
+make test-perf-patches     build each patch of the perf series, and run its tests
+make test-full             those four, one after the other
 make test-releases         patch, build and boot each version of Linux that Debian has
 make apply TREE=dir        patch your kernel tree
 make patches TREE=dir      build/patches, or OUT=dir: the patches for that tree, with a quilt series
@@ -57,8 +65,19 @@ check: test-packages
 test: test-packages
 	@$(PYTEST) -m 'not full'
 
-test-full: test-packages
-	@$(PYTEST) --ignore $(RELEASES)
+test-full: $(FULL)
+
+test-kernel: test-packages
+	@$(PYTEST) $(addprefix --ignore ,$(RELEASES) $(BACKPORTS) $(PERF))
+
+test-backports: test-packages
+	@$(PYTEST) $(BACKPORTS)
+
+test-perf: test-packages
+	@$(PYTEST) $(PERF) --deselect $(EACH_PATCH)
+
+test-perf-patches: test-packages
+	@$(PYTEST) $(EACH_PATCH)
 
 # One at a time, since each build uses all cores.
 test-releases: test-packages
