@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from harness import Stats
 
 from precise.build import perf, programs
 from precise.host.system import ROOT, output
@@ -48,6 +49,21 @@ def test_chain_is_that_of_the_sampled_instruction_and_stock_reads_it(recent, tmp
     assert len(ours) > 1000 and theirs == ours
     stats = output(perf.build(), "report", "-i", data, "--unwind-stats", "--comms", "chains")
     assert float(re.search(r"([\d.]+)% +\d+ +complete", stats)[1]) > 95
+
+
+@pytest.mark.parametrize("event", ["cpu-clock:u", "cycles:ppu"])
+def test_chain_through_a_signal_handler_is_not_called_complete(recent, tmp_path, event):
+    """The shadow stack lacks the function that the signal has interrupted."""
+    (tmp_path / "handler.c").write_text("""#include <signal.h>
+        void handler(int number) { for (volatile int i = 0; i < 5000000; i++); }
+        int main(void) { signal(SIGUSR1, handler); raise(SIGUSR1); return 0; }""")
+    output("gcc", "-O2", "handler.c", "-o", "handler", cwd=tmp_path)
+    force = programs.build(ROOT / "lab/guest/force_shstk.c", "-shared", "-fPIC")
+    boot.run(boot.Guest(recent, "icelake", shstk=True), [
+        perf.build(), "record", "-N", "--no-bpf-event", "-e", event, "-c", "100003",
+        "--call-graph", "shstk", "-o", "data", "env", f"LD_PRELOAD={force}", "./handler"], tmp_path)
+    stats = Stats(perf.build(), tmp_path / "data", "--symbols", "handler")
+    assert "user stacks (shstk)" in stats.text and set(+stats.counts) == {"frames may be missing"}
 
 
 @full

@@ -49,6 +49,7 @@ struct event_stats {
 	struct list_head	node;
 	struct evsel		*evsel;
 	u64			samples;
+	bool			has_shstk_chains;
 	struct unwind_counts	counts;
 	struct list_head	libraries;
 	void			*library_by_name;	/* for tsearch() */
@@ -233,6 +234,7 @@ int unwind_stats__add(struct unwind_stats *stats, struct perf_sample *sample,
 		if (sample__judge_fp_chain(sample, al->thread, &verdict))
 			return -ENOMEM;
 		result = &verdict;
+		event->has_shstk_chains |= !!(sample->misc & PERF_RECORD_MISC_SHSTK);
 	}
 
 	event->samples++;
@@ -361,7 +363,8 @@ static void event_stats__fprintf(struct event_stats *event, FILE *fp)
 		fprintf(fp, "%" PRIu64 " user stacks (dwarf,%u)\n", event->counts.stacks,
 			event->evsel->core.attr.sample_stack_user);
 	else if (evsel__has_fp_callchain(event->evsel))
-		fprintf(fp, "%" PRIu64 " user stacks (fp)\n", event->counts.stacks);
+		fprintf(fp, "%" PRIu64 " user stacks (%s)\n", event->counts.stacks,
+			event->has_shstk_chains ? "shstk" : "fp");
 	else
 		fprintf(fp, "no user call chains that can be checked\n");
 
