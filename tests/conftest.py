@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 import pytest
 
-pytest.register_assert_rewrite("contract", "entry", "harness", "losses", "project", "scenarios",
-                               "shadow")
+pytest.register_assert_rewrite("contract", "entry", "fred", "harness", "losses", "project",
+                               "scenarios", "shadow")
 
 import project  # noqa: E402
 from precise.build import kernel  # noqa: E402

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 
 import contract
 import losses
+from precise.build import selftest
 from precise.host.system import output
-from precise.lab import abi, sampler
+from precise.lab import abi, boot, sampler
 from precise.lab.abi import CALLCHAIN, REGS_USER, TID, Attr
 from precise.lab.sampler import Job
 
@@ -16,6 +17,7 @@ UNWINDERS = re.compile("leave_by_longjmp|_Unwind_RaiseException|_Unwind_Resume")
 SWITCHER, HANDLER = "switch_context", "handle_signal"
 # As in lab/model/calls.c.
 STACK_GAP = 1 << 20
+SELFTEST_CASES, SOFTWARE_CASES = 55, 33
 
 
 class Program:
@@ -113,3 +115,13 @@ def check(guest, directory, loop, laps, functions=(), rounds=2, periods=(1009, 1
                            and not abi.in_kernel(record.nmi.regs["ip"]))
     assert in_user_mode["absent"] <= in_user_mode["right"] / 50
     return counts
+
+
+def passed(text):
+    assert "not ok" not in text, text
+    return len(re.findall(r"^ok \d+ \S+\s*$", text, re.MULTILINE))
+
+
+def selftest_passes(guest, directory):
+    result = boot.run(guest, [selftest.shstk()], directory, check=False)
+    assert passed(result.stdout) == SELFTEST_CASES and not result.status

@@ -1,30 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0
 """The series under FRED, on each base that has it."""
-import functools
-from collections import Counter
-
 import pytest
 
 import contract
 import entry
+import fred
 import losses
 import scenarios
 from precise.build import kernel, selftest
 from precise.lab import abi, boot, sampler
-from precise.lab.abi import DWARF, REGS_USER, STACK_USER, Attr, in_kernel
+from precise.lab.abi import REGS_USER, STACK_USER, Attr, in_kernel
 from precise.lab.sampler import Job
 from precise.queue import series
 
 full = pytest.mark.full
 
 BASES = ("7.3", "6.18", "6.12")
-# The size of a FRED frame's event data, above pt_regs.
-PADDING = 16
 
 
 @pytest.fixture(autouse=True)
-def with_fred(monkeypatch):
-    monkeypatch.setattr(boot, "Guest", functools.partial(boot.Guest, fred=True))
+def with_fred():
+    with fred.guests():
+        yield
 
 
 @pytest.fixture(params=[BASES[0], *(pytest.param(base, marks=full) for base in BASES[1:])])
@@ -85,38 +82,15 @@ def test_faulting_eretu(image, tmp_path):
                    for name in ("ip", "sp", "bx", "bp", "r12", "r13", "r14", "r15"))
 
 
-def debug_exception_over_entry(image, directory):
-    """Watch the slot of BX, so that #DB comes while the user's registers are half saved."""
-    guest = boot.Guest(image, "icelake", (0, 60))
-    jobs = [Job("watched_slot", (Attr(DWARF, 2, period, True, stack=8, kernel_chain=False),), 10, 4)
-            for period in entry.SWEEP]
-
-    def run(address):
-        return sampler.run(guest, jobs, directory, wrapper=("env", f"SLOT={address:#018x}"))
-
-    sp = Counter(record.regs["sp"] for record in run(0)[0].records
-                 if in_kernel(record.regs["sp"])).most_common(1)[0][0]
-    # The watchpoint makes the NMI's handler so long that it drains some records of its own.
-    pairs = [(sample, record)
-             for outcome in run((sp | entry.STACK_SIZE - 1) + 1 - PADDING - entry.SLOTS["bx"])
-             for sample, record in contract.pair("icelake", outcome.job.attrs[0],
-                                                 outcome.samples(), outcome.records)
-             if record.nmi and record.nmi.instructions <= record.instructions + 60]
-    assert sum(record.nmi.regs["sp"] >= losses.CPU_ENTRY_AREA for _, record in pairs) > 1000
-    return pairs
-
-
 def test_debug_exception_over_entry_and_exit_code(image, tmp_path):
-    for sample, record in debug_exception_over_entry(image, tmp_path):
-        assert contract.check_at_pmi(sample, record) != "absent"
-        contract.check_chain(sample)
+    fred.debug_exception_keeps_the_registers(image, tmp_path)
 
 
 @full
 def test_debug_exception_needs_the_part_entry(tmp_path):
     """With `fix` alone the GPRs are stale there, as on stock. IP and SP are the CPU's to save."""
     fix = kernel.build("7.3", series.patches("7.3", part="fix"), "recent")
-    wrong = {name for sample, record in debug_exception_over_entry(fix, tmp_path)
+    wrong = {name for sample, record in fred.debug_exception_over_entry(fix, tmp_path)
              if record.nmi.left_user
              for name in contract.wrong_since(sample.user, record.nmi.left_user, 64)}
     assert wrong and not wrong & losses.UNWINDS

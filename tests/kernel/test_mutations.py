@@ -5,18 +5,21 @@ import difflib
 import pytest
 
 import entry
+import fred
 import losses
 import scenarios
+import shadow
 from precise.build import kernel
 from precise.host import sources
 from precise.lab import abi, boot
 from precise.queue import series
 
-pytestmark = pytest.mark.full
+full = pytest.mark.full
 
 REGS, CORE = "arch/x86/kernel/perf_regs.c", "kernel/events/core.c"
 X86, DS = "arch/x86/events/core.c", "arch/x86/events/intel/ds.c"
 CALLING, ENTRY = "arch/x86/entry/calling.h", "arch/x86/entry/entry_64.S"
+FPU, SHSTK = "arch/x86/kernel/fpu/core.c", "arch/x86/kernel/shstk.c"
 
 
 def check(function, *arguments, **options):
@@ -28,6 +31,11 @@ def loses_nothing(path, kind, bits=64, config="lab"):
                                                    directory, path, kind, bits)
 
 
+def on_shadow_stack(function, *arguments):
+    return lambda image, directory: function(
+        boot.Guest(image, "icelake", (0, 60), calls=True, shstk=True), directory, *arguments)
+
+
 # Later patches touch the same lines as most, so those are undone by edits and not by omission.
 MUTATIONS = {
     "Do-not-write-dyn_size": (check(scenarios.dump_sizes, [0]),),
@@ -35,6 +43,9 @@ MUTATIONS = {
     "Let-a-driver-set": (
         check(scenarios.selftest_passes, "icelake", "-v", "dwarf"),
         (CORE, "data->sample_flags & PERF_SAMPLE_SET_REGS_USER", "false")),
+    "Keep-FRED-s-event": (
+        fred.guests()(check(scenarios.table, "arch")),
+        (REGS, "in_range(idx, PERF_REG_X86_CS, 2)", "false")),
     "Publish-the-NMI-s-frame": (
         check(entry.bpf_output, "icelake"), (REGS, "this_cpu_read(nmi_frame) ?: regs;", "regs;")),
     "at-the-start-of-S": (
@@ -95,14 +106,25 @@ MUTATIONS = {
         (DS, "event->hw.flags & PERF_X86_EVENT_LARGE_PEBS ?\n", "true ?\n")),
     "Start-a-user-call-chain": (
         entry.frame_pointer_chains_are_right, (X86, "if (nmi && !user_mode(nmi)", "if (false")),
+    "in-a-DB-or-MC": (
+        fred.guests()(fred.debug_exception_keeps_the_registers),
+        (REGS, "return get_fred_regs(user, &outer);", "return false;")),
     "Take-the-interrupt-registers": (
         check(scenarios.selftest_passes, "icelake", "-v", "unwind_intr_stack"),
         (X86, "unwind && event->attr.sample_regs_intr", "false")),
+    "Let-an-event-take": (
+        on_shadow_stack(shadow.selftest_passes), (CORE, "user && !shstk &&", "user &&")),
+    "read-the-shadow-stack-pointer": (
+        on_shadow_stack(shadow.check, "threads", 50),
+        (FPU, "else if (fpregs_state_valid(fpu, smp_processor_id()))", "else")),
+    "Take-user-call-chains": (on_shadow_stack(shadow.selftest_passes), (SHSTK, "left--", "left")),
 }
 # These change no behaviour.
 EXEMPT = ("Add-labels", "selftests-perf", "Documentation-x86", "MAINTAINERS")
-# The lab's own configuration has no BPF.
-CONFIGS = {"Publish-the-NMI-s-frame": "distro", "in-the-entry-code": "i386"}
+# The lab's own configuration has no BPF, FRED or shadow stacks.
+CONFIGS = {"Publish-the-NMI-s-frame": "distro", "in-the-entry-code": "i386", **dict.fromkeys(
+    ("Keep-FRED-s-event", "in-a-DB-or-MC", "Let-an-event-take", "read-the-shadow-stack-pointer",
+     "Take-user-call-chains"), "recent")}
 
 # Entry code still works after each of these, but no longer as perf_get_regs_user() assumes.
 REORDERED = {
@@ -144,6 +166,7 @@ def test_every_patch_is_accounted_for():
         assert sum(name in patch.name for name in (*MUTATIONS, *EXEMPT)) == 1, patch.name
 
 
+@full
 @pytest.mark.parametrize("name", MUTATIONS)
 def test_check_fails_without(tmp_path, name):
     (scenario, *edits), config = MUTATIONS[name], CONFIGS.get(name, "lab")
@@ -154,6 +177,7 @@ def test_check_fails_without(tmp_path, name):
         scenario(mutant, tmp_path)
 
 
+@full
 @pytest.mark.parametrize("name", REORDERED)
 def test_selftest_notices_a_change_to_the_pushes(tmp_path, name):
     result, _, failed = scenarios.run_selftest(edited([REORDERED[name]], tmp_path), tmp_path,
@@ -161,6 +185,7 @@ def test_selftest_notices_a_change_to_the_pushes(tmp_path, name):
     assert failed and "REGS_USER disagrees with its own IP" in result.stdout
 
 
+@full
 def test_kernel_frame_over_the_users_is_not_reported(tmp_path):
     def walk(*edits):
         guest = boot.Guest(edited([LIKE_A_VC, *edits], tmp_path), "icelake", append="pti=off")
@@ -171,6 +196,7 @@ def test_kernel_frame_over_the_users_is_not_reported(tmp_path):
         walk((REGS, "if (!user_mode(regs_user_copy))", "if (false)"))
 
 
+@full
 def test_naive_fix_reports_the_previous_system_call(tmp_path):
     """Pass iregs, and leave perf_get_regs_user() as it is."""
     naive = kernel.build("7.3", [patch for patch in series.patches("7.3", part="fix")

@@ -16,7 +16,6 @@ from precise.queue import series
 full = pytest.mark.full
 
 MAX_LINES = 150
-SELFTEST_CASES, SOFTWARE_CASES = 50, 30
 SYSFS = "/sys/bus/event_source/devices/software/shstk_callchain"
 # The laps in a round of each loop of lab/guest/shadow_loops.h.
 LOOPS = {"calls": 100, "signals": 60, "threads": 50, "contexts": 150, "longjmps": 3000,
@@ -66,33 +65,28 @@ def test_sysfs_says_whether_the_kernel_can(stock, patched, recent, tmp_path):
                           boot.Guest(recent, shstk=True)))] == ["", "0\n", "0\n", "1\n"]
 
 
-def passed(text):
-    assert "not ok" not in text, text
-    return len(re.findall(r"^ok \d+ \S+\s*$", text, re.MULTILINE))
-
-
 @pytest.mark.parametrize("pmu, fred", [("arch", True), *(
     pytest.param(pmu, False, marks=full) for pmu in ("skylake", "icelake", "ibs"))])
 def test_selftest(recent, tmp_path, pmu, fred):
     guest = boot.Guest(recent, pmu, fred=fred, shstk=True)
-    assert passed(boot.run(guest, [selftest.shstk()], tmp_path).stdout) == SELFTEST_CASES
+    shadow.selftest_passes(guest, tmp_path)
 
 
 def test_selftest_skips_without_the_cpu(recent, tmp_path):
     text = boot.run(boot.Guest(recent), [selftest.shstk()], tmp_path).stdout
-    assert not passed(text) and text.count("# SKIP The CPU") == SELFTEST_CASES
+    assert not shadow.passed(text) and text.count("# SKIP The CPU") == shadow.SELFTEST_CASES
 
 
 @full
 def test_selftest_on_bochs(recent, tmp_path):
     """Its shadow stacks are not ours. It has no PMU."""
-    assert passed(bochs.run(recent, selftest.shstk(), tmp_path)) == SOFTWARE_CASES
+    assert shadow.passed(bochs.run(recent, selftest.shstk(), tmp_path)) == shadow.SOFTWARE_CASES
 
 
 @full
 def test_selftest_with_kasan(debug, tmp_path):
     guest = boot.Guest(debug, "icelake", cpus=2, shstk=True, timeout=3000)
-    assert passed(boot.run(guest, [selftest.shstk()], tmp_path).stdout) == SELFTEST_CASES
+    shadow.selftest_passes(guest, tmp_path)
 
 
 @full

@@ -215,17 +215,33 @@ static void on_mapped_stack(void)
 	asm volatile("rstorssp -8(%0); saveprevssp" : : "r" (ssp) : "memory");
 }
 
-/* A program cannot put a context marker, or any other kernel address, into its chain. */
-static void with_forged_entry(void)
+/* Put a context marker in place of the return address of each level. */
+static void forge(int levels)
 {
 	__u64 *ssp = NULL;
 
-	if (SYSCALL(SYS_arch_prctl, SHSTK_ENABLE, FEATURE_WRSS))
-		return;
 	asm volatile("rdsspq %0" : "+r" (ssp));
 	asm volatile("wrssq %1, %0" : "=m" (*ssp) : "r" (PERF_CONTEXT_KERNEL));
-	shallow();
+	if (levels)
+		forge(levels - 1);
+	else
+		shallow();
 	asm volatile("wrssq %1, %0" : "=m" (*ssp) : "r" (__builtin_return_address(0)));
+}
+
+/* A program cannot put that, or any other kernel address, into its chain. */
+static void with_forged_entry(void)
+{
+	ENTER();
+	if (!SYSCALL(SYS_arch_prctl, SHSTK_ENABLE, FEATURE_WRSS))
+		forge(0);
+}
+
+/* Nor can it keep an interrupt busy with them. The kernel must give up before this frame. */
+static void with_forged_stack(void)
+{
+	if (!SYSCALL(SYS_arch_prctl, SHSTK_ENABLE, FEATURE_WRSS))
+		forge(DEEP);
 }
 
 static void on_shadow_stack(void (*function)(void))
@@ -307,6 +323,7 @@ TEST_F(chains, after_fork) { test_chains(_metadata, after_fork); }
 TEST_F(chains, after_vfork) { test_chains(_metadata, after_vfork); }
 TEST_F(chains, on_mapped_stack) { test_chains(_metadata, on_mapped_stack); }
 TEST_F(chains, with_forged_entry) { test_chains(_metadata, with_forged_entry); }
+TEST_F(chains, with_forged_stack) { test_chains(_metadata, with_forged_stack); }
 
 TEST_F(chains, not_asked_for)
 {
