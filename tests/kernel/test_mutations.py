@@ -117,7 +117,7 @@ MUTATIONS = {
     "read-the-shadow-stack-pointer": (
         on_shadow_stack(shadow.check, "threads", 50),
         (FPU, "else if (fpregs_state_valid(fpu, smp_processor_id()))", "else")),
-    "Take-user-call-chains": (on_shadow_stack(shadow.selftest_passes), (SHSTK, "left--", "left")),
+    "Take-user-call-chains": (on_shadow_stack(shadow.selftest_passes), (SHSTK, "tokens--;", "")),
 }
 # These change no behaviour.
 EXEMPT = ("Add-labels", "selftests-perf", "Documentation-x86", "MAINTAINERS")
