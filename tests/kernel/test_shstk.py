@@ -19,7 +19,7 @@ MAX_LINES = 150
 SYSFS = "/sys/bus/event_source/devices/software/shstk_callchain"
 # The laps in a round of each loop of lab/guest/shadow_loops.h.
 LOOPS = {"calls": 100, "signals": 60, "threads": 50, "contexts": 150, "longjmps": 3000,
-         "exceptions": 2, "forks": 3, "vforks": 8}
+         "exceptions": 5, "forks": 3, "vforks": 8}
 MOVES = {"signals": ("setup_signal_shadow_stack", "restore_signal_shadow_stack",
                      "x64_setup_rt_frame", "fpu__clear_user_states"),
          "threads": ("__switch_to", "save_fpregs_to_fpstate", "restore_fpregs_from_fpstate",
