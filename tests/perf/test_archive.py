@@ -60,8 +60,9 @@ def test_recording_reads_the_same_in_a_bare_root(options, home, tmp_path):
     here = [shell(f"perf {command}", home).stdout for command in COMMANDS]
     assert not shell("perf archive", home).stderr
     perf_map.unlink()
-    for name in (" generated_loop", " middle", " stripped+0x", " inlined+0x", "do_syscall_64",
-                 "([vdso])"):
+    # These programs have no frame pointers.
+    for name in (" leaf" if options == "-g" else " middle", " generated_loop", " stripped+0x",
+                 " inlined+0x", "do_syscall_64", "([vdso])"):
         assert name in here[0]
 
     root = tmp_path / "root"

@@ -70,10 +70,11 @@ time.sleep(300)"""], stdout=subprocess.PIPE)
 @pytest.mark.full
 @pytest.mark.parametrize("options", ["", "--threads", "--off-cpu"])
 def test_no_race(options, shell, tmp_path):
+    """perf is stopped at first, so that it needs help. Generated code can be read only live."""
     (tmp_path / "load").write_text(
         f"kill -STOP $PPID; {PYTHONS} & g++ -O2 -S {SOURCES}/templates.cc -o /dev/null & "
-        "gcc -O2 -DNO_FRAME_POINTER " f"{SOURCES}/jit.c -o jit; ./jit & ./jit; wait; "
-        "kill -CONT $PPID; ./spin 300")
+        "gcc -O2 -DNO_FRAME_POINTER " f"{SOURCES}/jit.c -o jit; wait; "
+        "kill -CONT $PPID; ./spin 1000; ./jit & ./jit; wait")
     # A file's own lock is taken out of order while no other thread can know that file.
     done = run(perf.build(flavour="tsan"), "env", "TSAN_OPTIONS=detect_deadlocks=0",
                "setarch", "-R", *RECORD.split(), "-v", "--unwind",

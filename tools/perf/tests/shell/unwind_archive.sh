@@ -34,7 +34,8 @@ elsewhere "a debug link" prog apart
 chains default --inline
 expect "a debug link" '^spin ' "$WORK;inlined;main;.*"
 
-if command -v dwz >/dev/null; then
+# It takes libdw to find that file.
+if command -v dwz >/dev/null && have libdw; then
 	build -g inlined.c work.c -o prog
 	cp prog twin
 	dwz -m "$PWD/common.debug" prog twin
