@@ -31,7 +31,9 @@ def run(binary: Path, *command: Arg, cwd: Path, timeout: int = 300,
     """Run a command with this perf first on the path, and its cache in the directory."""
     env = {**os.environ, **unwind_workloads.ENVIRONMENT, "HOME": str(cwd),
            "PATH": f"{binary.parent}:{os.environ['PATH']}",
-           "ASAN_OPTIONS": f"log_path={cwd}/asan:{asan}", "UBSAN_OPTIONS": f"log_path={cwd}/asan"}
+           # stdbuf preloads a library of its own.
+           "ASAN_OPTIONS": f"log_path={cwd}/asan:verify_asan_link_order=0:{asan}",
+           "UBSAN_OPTIONS": f"log_path={cwd}/asan"}
     return subprocess.run(command, cwd=cwd, env=env, timeout=timeout, stdin=subprocess.DEVNULL,
                           capture_output=True, text=True, errors="replace")
 
