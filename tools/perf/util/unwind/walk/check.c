@@ -154,8 +154,8 @@ void unwind_chain__check_doubted(struct unwind_chain *chain)
 		const struct unwind_code *callee = &chain->frames[i - 1].code;
 
 		/* Go's runtime makes up calls. */
-		if (callee->is_doubted && callee->file && !callee->file->go &&
-		    !unwind_chain__link(chain, i)) {
+		if (callee->is_doubted && !chain->frames[i].is_linked && callee->file &&
+		    !callee->file->go && !unwind_chain__link(chain, i)) {
 			unwind_chain__cut(chain, i, UNWIND_END_UNKNOWN);
 			return;
 		}

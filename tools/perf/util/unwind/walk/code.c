@@ -98,6 +98,7 @@ bool unwind_step__cfi(struct unwind_cursor *c, struct unwind_value *pc)
 
 	/* A call by pointer fits any function, so hold a leaf's CFI against its code. */
 	link = unwind_cursor__link(c, *pc);
+	c->linked = link != UNWIND_LINK_NO && !c->interrupted;
 	if (link == UNWIND_LINK_NO)
 		ask_instructions(&before, c, pc);
 	else if (link == UNWIND_LINK_MAYBE && c->interrupted &&

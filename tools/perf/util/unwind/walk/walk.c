@@ -142,6 +142,7 @@ static bool step(struct unwind_cursor *c)
 
 	c->rule = unwind_code__rule(code, !c->interrupted, UNWIND_FROM_TABLE);
 	c->guessed = false;
+	c->linked = false;
 	chain->missed = 0;
 
 	while (can_step && *way && !(*way)(c, &pc))
@@ -161,7 +162,11 @@ static bool step(struct unwind_cursor *c)
 
 	c->pc = pc.val;
 	c->interrupted = c->rule && c->rule->signal;
-	return unwind_chain__add(chain, c->task, c->pc, !c->interrupted, c->guessed);
+	if (!unwind_chain__add(chain, c->task, c->pc, !c->interrupted, c->guessed))
+		return false;
+
+	unwind_chain__last(chain)->is_linked = c->linked;
+	return true;
 }
 
 /* Append the frame that was interrupted at @pc, and all its callers. */

@@ -53,6 +53,7 @@ struct unwind_frame {
 	bool			is_call;	/* @ip is within a call, not at an interruption */
 	bool			is_vague;	/* the function may be at another of its calls */
 	bool			is_guessed;	/* frames may be missing between it and the last */
+	bool			is_linked;	/* its call is known to fit the last, also a call */
 };
 
 /* The memory of the task that is being unwound. */
@@ -92,6 +93,7 @@ struct unwind_cursor {
 	u64				pc;
 	bool				interrupted;	/* @pc is no return address */
 	bool				guessed;	/* the step out of here is not proved */
+	bool				linked;		/* it is from a call to one that fits */
 	const struct unwind_rule	*rule;		/* that of a table at @pc, or NULL */
 	struct unwind_value		regs[UNWIND_NR_REGS + 1];
 };
