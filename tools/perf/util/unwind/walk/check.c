@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Check the frames of a chain against the calls before their return addresses. */
+#include <linux/compiler.h>
 #include <linux/kernel.h>
 
 #include "unwind/walk/walk.h"
@@ -58,19 +59,24 @@ bool unwind_step__stray(struct unwind_cursor *c, struct unwind_value *pc)
 	       unwind_chain__is_stray(c->chain, c->chain->nr - 1);
 }
 
+static noinline u64 search_function(struct unwind_file *file, u64 addr)
+{
+	u64 start, end;
+
+	if (unwind_file__in_plt(file, addr) || !unwind_file__function(file, addr, &start, &end))
+		start = addr;
+	unwind_memo__add(&file->facts, addr, UNWIND_FACT_FUNCTION, addr - start);
+	return start;
+}
+
 /* Samples are all over a function, and one search from its start answers for all of them. */
 u64 unwind_code__function(const struct unwind_code *code)
 {
-	struct unwind_file *file = code->file;
-	u64 addr = code->addr, start, end;
 	unsigned long offset;
 
-	if (!unwind_memo__find(&file->facts, addr, UNWIND_FACT_FUNCTION, &offset)) {
-		offset = !unwind_file__in_plt(file, addr) &&
-			 unwind_file__function(file, addr, &start, &end) ? addr - start : 0;
-		unwind_memo__add(&file->facts, addr, UNWIND_FACT_FUNCTION, offset);
-	}
-	return addr - offset;
+	if (unwind_memo__find(&code->file->facts, code->addr, UNWIND_FACT_FUNCTION, &offset))
+		return code->addr - offset;
+	return search_function(code->file, code->addr);
 }
 
 /* Can the call whose last byte is at @caller have led to @callee? */
