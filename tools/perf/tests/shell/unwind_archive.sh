@@ -41,7 +41,8 @@ if command -v dwz >/dev/null && have libdw; then
 	dwz -m "$PWD/common.debug" prog twin
 	record ./prog
 	perf buildid-list -i perf.data --with-hits >all
-	perf buildid-list -i perf.data --collect "$PWD/none" --exclude-buildids all >listed
+	perf buildid-list -i perf.data --collect "$PWD/none" --exclude-buildids all >listed ||
+		fail "perf buildid-list --collect"
 	! find none/.shared listed -type f -size +0 | grep . || fail "an excluded DSO brings files"
 	elsewhere "dwz" prog common.debug
 	chains default --inline

@@ -8,11 +8,14 @@
 have libdw || skip "needs libdw"
 
 siblings_program
-record ./prog
 
-perf report -i perf.data --stdio --inline --sort sym -g none 2>messages |
-	grep -oE '\] f[0-9]+' | sort >entries
-checks=$((checks + 1))
-[ "$(wc -l <entries)" -ge 40 ] || fail "there are too few entries"
-[ -z "$(uniq -d entries)" ] || fail "some have two entries: $(uniq -d entries)"
+# Whether a search misses an entry depends on the order of the samples.
+for _ in {1..8}; do
+	record ./prog
+	perf report -i perf.data --stdio --inline --sort sym -g none 2>messages |
+		grep -oE '\] f[0-9]+' | sort >entries
+	checks=$((checks + 1))
+	[ "$(wc -l <entries)" -ge 40 ] || fail "there are too few entries"
+	[ -z "$(uniq -d entries)" ] || fail "some have two entries: $(uniq -d entries)"
+done
 finish
