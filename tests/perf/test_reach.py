@@ -89,3 +89,19 @@ def test_go_linked_by_lld(debians_go, tmp_path):
     need("lld")
     record_go(debians_go, tmp_path, "-buildmode=pie",
               "-ldflags=-w -linkmode=external -extldflags=-fuse-ld=lld", cgo=True)
+
+
+@pytest.mark.parametrize("bits", (64, 32))
+def test_lazy_binding_of_a_function_of_the_loader(bits, shell, tmp_path):
+    """The call names a function in the resolver's own file, which does not lead to the resolver."""
+    (tmp_path / "tls.c").write_text("__thread int count; int next(void) { return ++count; }")
+    (tmp_path / "main.c").write_text("""#include <time.h>
+        int next(void);
+        int main(void) { while (next() % 1000 || clock() < CLOCKS_PER_SEC / 2); return 0; }""")
+    shell(f"""gcc -m{bits} -O2 -fPIC -shared -mtls-dialect=gnu -Wl,-z,lazy tls.c -o tls.so
+        gcc -m{bits} -O2 -Wl,-z,now main.c ./tls.so -o main
+        {RECORD} --all-user --call-graph dwarf,16384 -m 16M env LD_BIND_NOT=1 ./main""")
+    chains = script(tmp_path / "perf.data", "-F", "ip,sym,dso", "--comms", "main").split("\n\n")
+    binding = [chain for chain in chains if chain.count("/ld-linux") > 1]
+    whole = [chain for chain in binding if re.search(r" next .*\n.* main ", chain)]
+    assert len(whole) > 0.95 * len(binding) > 100

@@ -19,6 +19,7 @@ struct search {
 	struct unwind_task		*task;		/* to look in other files, or NULL */
 	/* The callee is a "cold" part of a function, which is entered with a frame set up. */
 	bool				is_cold;
+	bool				is_resolver;
 	u64				budget;
 	int				nr;
 	struct {
@@ -84,6 +85,10 @@ static enum unwind_link follow(struct search *s, struct unwind_code from,
 	if (from.addr && from.file == s->callee->file &&
 	    unwind_file__in_plt(from.file, s->callee->addr))
 		return s->callee->addr - from.addr < 16 ? UNWIND_LINK_YES : UNWIND_LINK_MAYBE;
+
+	/* Any stub can lead there, even that of a function which the loader itself exports. */
+	if (from.addr && s->is_resolver)
+		return UNWIND_LINK_MAYBE;
 
 	if (from.addr)
 		slot = unwind_x86__stub_slot(from.file, from.addr);
@@ -175,6 +180,15 @@ static enum unwind_link reaches(struct search *s, struct unwind_code from)
 	return falls && best == UNWIND_LINK_NO ? reaches(s, from) : best;
 }
 
+/* The loader's code for lazy binding starts with the two words that the PLT has pushed. */
+static bool is_resolver(const struct unwind_code *entry)
+{
+	const struct unwind_rule *rule = unwind_code__cfi(entry);
+	const struct unwind_arch *arch = entry->file->arch;
+
+	return rule->cfa.base == arch->sp && rule->cfa.offset == 3 * arch->word_size;
+}
+
 static void search__init(struct search *s, const struct unwind_code *callee)
 {
 	struct unwind_code entry = *callee;
@@ -187,6 +201,7 @@ static void search__init(struct search *s, const struct unwind_code *callee)
 	s->is_cold = entry.file &&
 		     unwind_file__function(entry.file, callee->addr, &entry.addr, &end) &&
 		     unwind_x86__has_frame(&entry);
+	s->is_resolver = s->is_cold && is_resolver(&entry);
 }
 
 /* With @task, also follow a call into a third file. That opens all of the task's. */
