@@ -22,3 +22,11 @@ export _PyEval_EvalFrameDefault
 end
 caller python_call, *%rax
 root python_root, python_call
+
+/* And for the loader, whose resolver starts with the two words that a PLT has pushed. */
+func resolver
+	.cfi_adjust_cfa_offset 16
+	add $16, %rsp
+	.cfi_adjust_cfa_offset -16
+	jmp *%r11
+end
