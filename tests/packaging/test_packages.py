@@ -77,7 +77,7 @@ def test_recording_of_node_reads_the_same_on_another_release(tarball, tmp_path):
     expected = here("script", "-i", "perf.data", "-F", "+unwind")
     here("archive", "--all")
     stacks.remove_maps(stacks.read(shipped.build(), tmp_path / "perf.data"))
-    assert expected.count("left_inner") > 10
+    assert expected.count("left_inner") > 100
 
     root = roots.clean(13, tmp_path / "root")
     output("tar", "xf", tarball, "-C", root / "opt", "--strip-components=1")
